@@ -26,11 +26,13 @@ from .stats import pass_hat_k as pass_hat_k
 from .tracing import agent as agent
 from .tracing import case as case
 from .tracing import conversation as conversation
+from .tracing import current_trace_id as current_trace_id
 from .tracing import end_conversation as end_conversation
 from .tracing import flush as flush
 from .tracing import init as init
 from .tracing import outcome as outcome
 from .tracing import retriever as retriever
+from .tracing import score as score
 from .tracing import shutdown as shutdown
 from .tracing import span as span
 from .tracing import tool as tool

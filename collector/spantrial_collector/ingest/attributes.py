@@ -42,6 +42,7 @@ SESSION_ENDED = "session_ended"  # with AGENT_ID and CONVERSATION_ID
 
 # This signal is kept in the `scores` table. It names a trace, or has CONVERSATION_ID or USER_ID.
 SCORE = "score"
+OUTCOME_SCORE = "outcome"  # the name of the score that a late outcome is, with the value 1 or 0
 SCORE_TRACE_ID = "spantrial.score.trace_id"
 SCORE_SPAN_ID = "spantrial.score.span_id"
 SCORE_NAME = "gen_ai.evaluation.name"

@@ -2,10 +2,11 @@
 
 from spantrial.tracing.context.span import RecordingSpan
 
-from .blocks import case, conversation, end_conversation, outcome, span, using
+from .blocks import case, conversation, end_conversation, span, using
 from .decorators import agent, retriever, tool, trace
 from .lifecycle import flush, init, recording, shutdown
 from .report import FlushReport
+from .scores import current_trace_id, outcome, score
 
 __all__ = [
     "FlushReport",
@@ -13,12 +14,14 @@ __all__ = [
     "agent",
     "case",
     "conversation",
+    "current_trace_id",
     "end_conversation",
     "flush",
     "init",
     "outcome",
     "recording",
     "retriever",
+    "score",
     "shutdown",
     "span",
     "tool",

@@ -1,4 +1,4 @@
-"""`with` blocks that open a span or set the scope of spans, and notes about the current trace."""
+"""`with` blocks that open a span or set the scope of spans, and the end of a conversation."""
 
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Literal, get_args
@@ -163,35 +163,6 @@ def using(
         warn_once("spec", f"st.using: {error}")
         scope = agent_scope(agent_name, agent_version, None)
     return ScopeBlock(scope._replace(purpose=as_id(purpose)))
-
-
-def outcome(succeeded: bool) -> None:
-    """Record whether the current trace did its job.
-
-    Args:
-        succeeded: Counts towards `task_completion_rate`.
-    """
-    current = get_current()
-    if active.pipeline is None or current.get(active.SUPPRESS_KEY):
-        return
-    nearest = active.nearest(current)
-    if nearest and nearest.root and nearest.root.is_recording():
-        nearest = nearest.root
-    if nearest is None or not nearest.is_recording():
-        warn_once("outcome", "st.outcome was called outside a trace; call it inside an @st.agent or st.span")
-    elif _is_truth_value(succeeded):
-        nearest.attributes[attr.OUTCOME] = bool(succeeded)
-    else:
-        warn_once(
-            "outcome value", f"st.outcome takes True or False; this {type(succeeded).__name__} is ignored"
-        )
-
-
-def _is_truth_value(value: object) -> bool:
-    try:
-        return value in (True, False)
-    except Exception:
-        return False
 
 
 def end_conversation(id: object = None) -> None:

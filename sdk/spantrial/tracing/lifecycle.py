@@ -13,11 +13,11 @@ from spantrial import target
 from spantrial.tracing import options, patches
 from spantrial.tracing.capture.privacy import Mask, Privacy
 from spantrial.tracing.context import active, streams
-from spantrial.tracing.context.scope import agent_scope
+from spantrial.tracing.context.scope import EMPTY_SCOPE, agent_scope
 from spantrial.tracing.context.settings import Settings
 from spantrial.tracing.delivery import sigterm
 from spantrial.tracing.options import option, switch
-from spantrial.tracing.report import FlushReport, forget_warnings
+from spantrial.tracing.report import FlushReport, forget_warnings, warn_once
 from spantrial_collector.store.spool import Spool
 from spantrial_evalrules.errors import InvalidInput
 
@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 _changing = threading.RLock()
 _turned_off = False
 _pipeline: "Pipeline | None" = None
+_last_privacy: Privacy | None = None  # for scores that come after `st.shutdown`
 _patched: bool | None = None  # the `instrument` that the present patches were made for
 
 
@@ -165,9 +166,34 @@ def recording() -> Iterator[None]:
                 shutdown()
 
 
+def pipeline_for_scores() -> "Pipeline | None":
+    """In a process that has not called `st.init`, such as a feedback worker. Spans stay off."""
+    global _pipeline
+    with _changing:
+        if _pipeline or _turned_off or options.otel_is_disabled() or not switch("enabled", None, True):
+            return _pipeline
+        from spantrial.tracing.delivery.pipeline import Destination, Pipeline
+
+        where = target.current()
+        # The app's masks are unknown here, so no text may leave.
+        privacy = Privacy(False, None, switch("mask_pii", None, False), option("hash_key", None))
+        connect = options.connection(where, option("grpc_endpoint", None))
+        limit = options.spool_limit(option("spool_limit_mb", None))
+        destination = Destination(Spool(where.data_dir, outbound=connect is not None), limit, connect)
+        _pipeline = Pipeline(Settings(EMPTY_SCOPE, _last_privacy or privacy, {}), destination)
+        _patch_exits()
+        _watch_the_process()
+        _pipeline.send_leftovers()
+        if _last_privacy is None:
+            place = "the collector of SPANTRIAL_ENDPOINT" if connect else where.data_dir
+            warn_once("no init", f"st.init was not called, so scores go to {place}, without their comments")
+        return _pipeline
+
+
 def _start(pipeline: "Pipeline | None", instrument: bool) -> None:
-    global _pipeline, _patched
+    global _pipeline, _patched, _last_privacy
     active.pipeline = _pipeline = pipeline
+    _last_privacy = pipeline.settings.privacy if pipeline else _last_privacy
     if pipeline is None or _patched != instrument:
         patches.undo()
         _patched = None
@@ -184,13 +210,17 @@ def _start(pipeline: "Pipeline | None", instrument: bool) -> None:
 def _patch(instrument: bool) -> None:
     from spantrial.tracing.integrations import bridge, frameworks, instrumentors, pools, responses
 
+    _patch_exits()
+    for integration in (bridge, pools, responses, *([frameworks, instrumentors] if instrument else [])):
+        integration.patch()
+
+
+def _patch_exits() -> None:
     # Celery, RQ and multiprocessing end a child by `os._exit`, and uvicorn ends by raising SIGTERM again.
     # Neither runs exit handlers.
     patches.wrap(os, "_exit", _exit)
     patches.wrap(os, "kill", _kill)
     patches.wrap(signal, "raise_signal", _raise_signal)
-    for integration in (bridge, pools, responses, *([frameworks, instrumentors] if instrument else [])):
-        integration.patch()
 
 
 def _exit(end: Callable[..., None], *args: int, **kwargs: int) -> None:
@@ -235,4 +265,5 @@ def _after_fork() -> None:
     _changing = threading.RLock()
     if inherited := _pipeline:
         inherited.abandon()
-        active.pipeline = _pipeline = type(inherited)(inherited.settings, inherited.destination)
+        _pipeline = type(inherited)(inherited.settings, inherited.destination)
+        active.pipeline = active.pipeline and _pipeline

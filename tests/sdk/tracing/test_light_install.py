@@ -34,6 +34,7 @@ def test_it_traces_with_specs_and_masks(either_way, tmp_path):
     app = """
 st.init("shop", "v1", st.DecisionSpec(model=st.ModelConfig(provider="p", model_id="m")), mask_pii=True)
 st.agent(lambda question: st.outcome(True))("I am ann@example.com")
+st.score("thumbs", "up", session_id=1, time="2026-03-01")
 [getattr(st, name) for name in dir(st)]
 """
     assert run(app, tmp_path).stderr == ""

@@ -18,17 +18,11 @@ from spantrial_collector.ingest.dialects.values import (
     first,
     structured,
 )
-from spantrial_collector.ingest.importers.spans import (
-    SPAN_ID_DIGITS,
-    TRACE_ID_DIGITS,
-    ImportOptions,
-    hex_id,
-    new_span,
-    time_ns,
-)
+from spantrial_collector.ingest.importers.spans import ImportOptions, new_span
 from spantrial_collector.ingest.otlp.fields import Rejected, reject
 from spantrial_collector.ingest.otlp.from_json import WRONG_SHAPE, explained
 from spantrial_collector.ingest.records import Attributes, Batch, RawSpan
+from spantrial_collector.ingest.spellings import SPAN_ID_DIGITS, TRACE_ID_DIGITS, hex_id, time_ns
 from spantrial_evalrules.errors import InvalidInput, listing
 from spantrial_evalrules.trace import Message, ToolCall
 

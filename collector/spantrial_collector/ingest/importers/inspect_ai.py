@@ -13,19 +13,12 @@ from spantrial_collector.ingest.dialects.envelopes import final_text, last_user_
 from spantrial_collector.ingest.dialects.messages import find_messages, text_of
 from spantrial_collector.ingest.dialects.usage import read_usage
 from spantrial_collector.ingest.dialects.values import as_name, at, decoded, first
-from spantrial_collector.ingest.importers.spans import (
-    SPAN_ID_DIGITS,
-    TRACE_ID_DIGITS,
-    ImportOptions,
-    hex_id,
-    new_span,
-    score_span,
-    time_ns,
-)
+from spantrial_collector.ingest.importers.spans import ImportOptions, new_span, score_span
 from spantrial_collector.ingest.otlp.fields import reject
 from spantrial_collector.ingest.otlp.from_json import WRONG_SHAPE, explained, parse
 from spantrial_collector.ingest.otlp.limits import MAX_DOCUMENT_BYTES
 from spantrial_collector.ingest.records import Batch, Experiment, RawSpan
+from spantrial_collector.ingest.spellings import SPAN_ID_DIGITS, TRACE_ID_DIGITS, hex_id, time_ns
 from spantrial_evalrules.errors import InvalidInput
 
 Record = dict[str, Any]

@@ -20,18 +20,11 @@ from spantrial_collector.ingest.dialects.values import (
     structured,
     unquoted,
 )
-from spantrial_collector.ingest.importers.spans import (
-    SPAN_ID_DIGITS,
-    TRACE_ID_DIGITS,
-    attribute,
-    hex_id,
-    new_span,
-    score_span,
-    time_ns,
-)
+from spantrial_collector.ingest.importers.spans import attribute, new_span, score_span
 from spantrial_collector.ingest.otlp.fields import Rejected, reject
 from spantrial_collector.ingest.otlp.from_json import WRONG_SHAPE, explained
 from spantrial_collector.ingest.records import Attributes, Batch, Origin, RawSpan
+from spantrial_collector.ingest.spellings import SPAN_ID_DIGITS, TRACE_ID_DIGITS, hex_id, time_ns
 from spantrial_evalrules.userfiles import column_name
 
 Record = dict[str, Any]

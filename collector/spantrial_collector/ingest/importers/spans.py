@@ -1,23 +1,17 @@
 """What the importers share: the user's options, and spans with ids and times made from a file's own."""
 
 import math
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from datetime import UTC, datetime, timedelta
 from hashlib import sha256
 from typing import Any
 
 from spantrial_collector.ingest import attributes as attr
 from spantrial_collector.ingest.dialects.values import as_json
-from spantrial_collector.ingest.otlp.fields import Rejected, checked_time
+from spantrial_collector.ingest.otlp.fields import checked_time
 from spantrial_collector.ingest.otlp.limits import MAX_INT64
 from spantrial_collector.ingest.records import Attributes, Origin, RawSpan
 
-TRACE_ID_DIGITS, SPAN_ID_DIGITS = 32, 16
-_EPOCH = datetime.fromtimestamp(0, UTC)
-_NUMBER = re.compile(r"[0-9]+(\.[0-9]*)?")
-_YEAR_5000 = 10**11  # in seconds; a larger number is in a smaller unit
 _NO_ORIGIN = Origin({}, {})
 
 
@@ -34,34 +28,6 @@ class ImportOptions:
     agent: str | None = None
     agent_version: str | None = None
     fields: Mapping[str, str] = field(default_factory=dict)
-
-
-def hex_id(given: object, digits: int) -> str:
-    """The id itself if OTLP can hold it, as it can a UUID; else a hash of it."""
-    plain = str(given).lower().replace("-", "")
-    if re.fullmatch(f"[0-9a-f]{{{digits}}}", plain) and plain.strip("0"):
-        return plain
-    return sha256(str(given).encode(errors="replace")).hexdigest()[:digits]
-
-
-def time_ns(given: object) -> int | None:
-    """From ISO 8601, in UTC if it has no zone, or from seconds, milliseconds or smaller units since 1970."""
-    if given is None or given == "":
-        return None
-    try:
-        if _NUMBER.fullmatch(text := str(given).strip()):
-            seconds = float(text)
-            while _YEAR_5000 < seconds < math.inf:
-                seconds /= 1000
-            return checked_time(round(seconds * 1e6) * 1000)
-        moment = datetime.fromisoformat(text)
-    except (ValueError, OverflowError):
-        raise Rejected(
-            f"{str(given)[:40]!r} is not a time; expected ISO 8601 or seconds since 1970"
-        ) from None
-    return checked_time(
-        (moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH) // timedelta(microseconds=1) * 1000
-    )
 
 
 def new_span(

@@ -20,6 +20,7 @@ Mask = Callable[[str], str]
 
 _STRUCTURE = re.compile(
     r"spantrial\.(kind|outcome|root|truncated|output\.is_json|signal(\.count)?)"
+    r"|spantrial\.score\.trace_id|gen_ai\.evaluation\.(name|score\.value)"
     r"|gen_ai\.(operation\.name|system|provider\.name|agent\.(name|version)|tool\.(name|type|call\.id)"
     r"|output\.type|response\.(model|id|finish_reasons)|(aggregated_)?usage\..*"
     r"|request\.(model|temperature|top_p|top_k|max_tokens|seed|stream))"
