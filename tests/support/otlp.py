@@ -1,5 +1,6 @@
 """Small builders of spans and OTLP requests."""
 
+from hashlib import md5
 from pathlib import Path
 
 from spantrial_collector.ingest import attributes as attr
@@ -111,3 +112,12 @@ def by_trace(spans):
     for raw in spans:
         traces.setdefault(raw.trace_id, []).append(raw)
     return traces
+
+
+def score(name, value, *, at, trace=None, session=None, user=None):
+    """A score given `at` seconds after EPOCH_NS. The same arguments give the same score."""
+    attributes = {attr.SIGNAL: attr.SCORE, attr.SCORE_NAME: name, attr.SCORE_VALUE: float(value)}
+    subject = {attr.SCORE_TRACE_ID: trace and trace_id(trace), attr.CONVERSATION_ID: session}
+    attributes |= {key: id for key, id in (subject | {attr.USER_ID: user}).items() if id}
+    key = int(md5(repr((attributes, at)).encode()).hexdigest()[:15], 16)
+    return span("score", attributes, trace=key, id=key, start=at, end=at)

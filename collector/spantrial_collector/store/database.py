@@ -52,6 +52,7 @@ class Database:
     def __init__(self, data_dir: Path) -> None:
         self.path = data_dir / FILE_NAME
         self.write_lock = threading.RLock()
+        self.commits = 0  # since it was opened
         self.queries: set[Query] = set()  # users' SQL, which is stopped when it blocks a write
         self._log = log_of(self.path)
         self._marker = CommitMarker(self.path)
@@ -116,6 +117,7 @@ class Database:
                 yield cursor
                 [(commit,)] = cursor.execute("select nextval('commit_numbers')").fetchall()
                 cursor.commit()
+            self.commits += 1
             self._marker.write(commit)
 
     def copy_to(self, copy: Path) -> None:

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Protocol, TypeVar
 from spantrial_collector.store.database import Database
 from spantrial_collector.store.reserve import DiskReserve
 from spantrial_collector.store.spool import Spool
+from spantrial_collector.store.write.score_matcher import ScoreMatcher
 from spantrial_evalrules.errors import Unavailable
 
 if TYPE_CHECKING:
@@ -78,6 +79,7 @@ class Service:
         self.runs_at_work: set[int] = set()  # runs that this collector's own threads are evaluating
         self._spool_lock = threading.Lock()
         self._writer: Writer | None = None
+        self._score_matcher = ScoreMatcher(self.database, lambda: self.writer.next_batch())
         self._maybe_stale = True
         self._threads: list[threading.Thread] = []
         self._threads_lock = threading.Lock()
@@ -103,7 +105,7 @@ class Service:
         return nullcontext(self)
 
     def catch_up(self) -> None:
-        """Make every span that was spooled or acknowledged so far visible in every table."""
+        """Make every span and score that was spooled or acknowledged so far visible in every table."""
         started = time.monotonic()
         if self.spool.waiting():
             from spantrial_collector.store.write.from_spool import ingest_spool
@@ -116,6 +118,7 @@ class Service:
             self._maybe_stale = bool(self.database.rows("select 1 from stale_traces limit 1"))
         if self._writer or self._maybe_stale:
             self.writer.refresh_traces()
+        self._score_matcher.catch_up()
         self.caught_up_at = max(self.caught_up_at, started)
 
     def traces_lag_seconds(self) -> int:

@@ -23,7 +23,8 @@ _ROWS_OF_KIND = {
     "signals": "select * exclude (received_at, batch) from signals where batch between $first and $last",
     "scores": "select * exclude (received_at, batch) from stored_scores where batch between $first and $last",
     # Last, so that a reader finds the spans of every row that it sees.
-    "traces": "select * exclude (first_batch, batch, received_at, id_tail) from stored_traces "
+    "traces": "select * exclude (first_batch, batch, received_at, id_tail, score_batch, traced_outcome) "
+    "replace (if(score_batch is null, outcome, traced_outcome) as outcome) from stored_traces "
     "where batch between $first and $last order by agent_id, agent_version, session_id",
 }
 _ORDER = "agent_id, agent_version, session_id, trace_id, place"

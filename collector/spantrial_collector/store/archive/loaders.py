@@ -65,7 +65,7 @@ def _load_signals(service: Service, rows: pa.Table) -> None:
 
 def _load_scores(service: Service, rows: pa.Table) -> None:
     with service.database.transaction() as cursor:
-        insert_scores(cursor, _tuples(rows), batch=0)
+        insert_scores(cursor, _tuples(rows), service.writer.next_batch())
 
 
 def _load_specs(service: Service, rows: pa.Table) -> None:

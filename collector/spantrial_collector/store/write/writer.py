@@ -48,7 +48,8 @@ class Writer:
         # Batch numbers start from the clock, so that none is reused after its rows have been pruned.
         [last] = database.rows(
             "select greatest(0, (select max(batch) from stored_spans), (select max(batch) from archives), "
-            "(select max(batch) from stored_traces), (select max(batch) from stale_traces)) as batch"
+            "(select max(batch) from stored_traces), (select max(batch) from stale_traces), "
+            "(from score_progress)) as batch"
         )
         self._batch: int = max(last["batch"], time.time_ns() // 1000)
         # Stale traces may exist while _stale_batch > _refreshed_batch.
