@@ -35,6 +35,7 @@ from .tracing import retriever as retriever
 from .tracing import score as score
 from .tracing import shutdown as shutdown
 from .tracing import span as span
+from .tracing import split as split
 from .tracing import tool as tool
 from .tracing import trace as trace
 from .tracing import using as using

@@ -17,6 +17,10 @@ TASK_HASH = "spantrial.task.hash"  # beside TASK, which may be masked or left ou
 INFRA_ERROR = "spantrial.trial.infra_error"  # true on a trial whose error is not the agent's
 OUTCOME = "spantrial.outcome"
 PURPOSE = "spantrial.purpose"  # "trial" or "replay"; absent on production traffic
+SPLIT_NAME = "spantrial.split.name"
+SPLIT_KEY = "spantrial.split.key"  # a hash of the key that the version was picked by
+SPLIT_SHARES = "spantrial.split.shares"  # a JSON object of each version's share
+TAG_PREFIX = "spantrial.tags."  # before a tag's name
 ROOT = "spantrial.root"  # true on the outermost span of a trace: a parent above it is not missed
 
 KIND = "spantrial.kind"  # agent, llm, tool, retriever or chain

@@ -96,6 +96,10 @@ class TraceRow(NamedTuple):
     cost_usd: float | None
     span_count: int
     complete: bool
+    split_name: str | None = None
+    split_key: str | None = None
+    split_shares: str | None = None  # JSON
+    tags: dict[str, str] | None = None
 
 
 class Experiment(NamedTuple):

@@ -35,6 +35,7 @@ _TRACE_TYPES = {
     **dict.fromkeys(["case_declared", "outcome", "complete"], pa.bool_()),
     **dict.fromkeys(["duration_ms", "cost_usd"], pa.float64()),
     "tools": pa.list_(_TEXT),
+    "tags": pa.map_(_TEXT, _TEXT),
 }
 TRACE_SCHEMA = pa.schema(
     (name, _TRACE_TYPES.get(name, _TEXT))

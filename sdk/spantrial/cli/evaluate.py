@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from spantrial.cli.options import format_option, rule_options, store_options
+from spantrial.cli.options import format_option, rule_options, store_options, tag_option
 
 
 @click.command("eval")
@@ -14,6 +14,8 @@ from spantrial.cli.options import format_option, rule_options, store_options
 @click.option("--since", metavar="TIME", help="ISO 8601; UTC unless it names a zone.")
 @click.option("--until", metavar="TIME")
 @click.option("--environment", metavar="NAME")
+@tag_option
+@click.option("--split-name", metavar="NAME")
 @click.option("--spec-fingerprint", metavar="HASH")
 @click.option("--session-id", metavar="ID")
 @click.option("--trace-id", metavar="ID")

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from spantrial.cli.ages import AGE
-from spantrial.cli.options import format_option, rule_files_option, rule_options, store_options
+from spantrial.cli.options import format_option, rule_files_option, rule_options, store_options, tag_option
 
 
 @click.group("monitors")
@@ -40,6 +40,7 @@ def list_monitors(agent: str | None, output_format: str) -> None:
 @click.option("--sample-pct", type=float, help="The share of sessions.  [default: 100]")
 @click.option("--idle", type=AGE, help="The quiet that ends a session.  [default: 10m]")
 @click.option("--environment", metavar="NAME", help="Watch this environment alone.")
+@tag_option
 @click.option("--webhook", metavar="URL", help="Called once when a version is found worse; '' removes it.")
 @click.option("--threshold", type=float, help="The smallest drop that matters.  [default: 0.03]")
 @click.option("--name", help="For a second monitor on one agent.  [default: AGENT]")

@@ -26,6 +26,24 @@ def named_values(_: click.Context, option: click.Parameter, given: tuple[str, ..
     return {name.strip(): value.strip() for name, _, value in pairs}
 
 
+def _tags(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> dict[str, list[str]]:
+    tags: dict[str, list[str]] = {}
+    for each in given:
+        [(name, value)] = named_values(context, option, (each,)).items()
+        tags.setdefault(name, []).append(value)
+    return tags
+
+
+tag_option = click.option(
+    "--tag",
+    "tags",
+    metavar="NAME=VALUE",
+    multiple=True,
+    callback=_tags,
+    help="Only traces with this tag. Repeat a name to allow several values.",
+)
+
+
 def store_options(command: Command) -> Command:
     """--data-dir, --endpoint and --archive, which `st.evals` and `st.sql` then follow."""
 

@@ -1,7 +1,7 @@
 """Watching production: monitors, and drift between versions."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import closing
 from dataclasses import replace
 from datetime import date
@@ -20,6 +20,7 @@ from spantrial_collector.evaluation.monitors.models import Monitor, TriggerMode
 from spantrial_collector.evaluation.runs.engine import Worker
 from spantrial_collector.evaluation.runs.lifecycle import get_run
 from spantrial_collector.evaluation.runs.models import Run
+from spantrial_collector.evaluation.runs.scope import Scope
 from spantrial_collector.store.service import Client
 from spantrial_evalrules.compare.comparison import Comparison
 from spantrial_evalrules.compare.options import Options
@@ -42,6 +43,7 @@ def attach(
     sample_pct: float | None = None,
     idle_seconds: float | None = None,
     environment: str | None = None,
+    tags: Mapping[str, object] | None = None,
     webhook: str | None = None,
     threshold: float | None = None,
     judge: JudgeLike = None,
@@ -59,6 +61,7 @@ def attach(
         sample_pct: The share of sessions to score; 100 at first.
         idle_seconds: The quiet after which a session has ended; 600 at first.
         environment: Watch this environment alone.
+        tags: Watch only the traces with these tags, such as `{"plan": "pro"}`.
         webhook: A URL to call when a version is found worse; "" removes it.
         threshold: The smallest drop in pass rate that matters; 0.03 at first.
         judge: The LLM for rules that need one.
@@ -75,6 +78,7 @@ def attach(
             sample_pct=sample_pct,
             idle_seconds=idle_seconds,
             environment=environment,
+            tags=Scope.parse({"tags": tags}).to_dict().get("tags"),
             threshold=threshold,
             webhook=webhook,
         )

@@ -43,7 +43,7 @@ def run(
 
     Args:
         scope: Which traces: agent_id, agent_version, environment, spec_fingerprint, user_id, session_id,
-            trace_id, purpose, time_range and sample_pct.
+            trace_id, purpose, split_name, tags, time_range and sample_pct.
         zero_configs: Zero-config rules by name. With no rule named, the baseline's apply, else all three.
         rules: Rules, functions, names of built-ins, mappings, or the path of a YAML file.
         name: A name by which other calls can find the run.

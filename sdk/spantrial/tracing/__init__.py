@@ -7,6 +7,7 @@ from .decorators import agent, retriever, tool, trace
 from .lifecycle import flush, init, recording, shutdown
 from .report import FlushReport
 from .scores import current_trace_id, outcome, score
+from .splits import split
 
 __all__ = [
     "FlushReport",
@@ -24,6 +25,7 @@ __all__ = [
     "score",
     "shutdown",
     "span",
+    "split",
     "tool",
     "trace",
     "using",

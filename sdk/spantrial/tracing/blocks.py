@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Literal, get_args
 from opentelemetry.context import Context, attach, get_current
 
 from spantrial.tracing.context import active, replay_hook
-from spantrial.tracing.context.scope import TraceScope, agent_scope, as_id
+from spantrial.tracing.context.scope import Tags, TraceScope, agent_scope, as_id
 from spantrial.tracing.context.span import Attributes, RecordingSpan
 from spantrial_collector.ingest import attributes as attr
+from spantrial_collector.ingest.tags import TAG_LIMIT, tag_text
 from spantrial_evalrules.errors import InvalidInput, listing
 
 from .report import warn_once
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 
 Kind = Literal["agent", "llm", "tool", "retriever", "chain"]
 KINDS = get_args(Kind)
+TagValues = Mapping[str, str | float | bool | None]
 
 
 class _Block:
@@ -84,11 +86,11 @@ class ScopeBlock(_Block):
         outside = get_current()
         nearest = active.nearest(outside)
         own = self._scope
-        self._enter(outside, {**outside, active.SCOPE_KEY: own.over(active.scope_in(outside, nearest))})
-        # An agent often learns its conversation or case from its arguments, after its span has begun.
+        self._enter(
+            outside, {**outside, active.SCOPE_KEY: own.in_place_of(active.scope_in(outside, nearest))}
+        )
         if nearest and (root := nearest.root or nearest).is_recording():
-            learnt = TraceScope(conversation_id=own.conversation_id, user_id=own.user_id, case_id=own.case_id)
-            root.scope = root.scope.over(learnt)
+            root.scope = _with_learnt(root.scope, own)
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         if not self._leave() and error is None and active.pipeline is not None:
@@ -103,6 +105,34 @@ class ScopeBlock(_Block):
 
     async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         self.__exit__(kind, error, traceback)
+
+
+def _with_learnt(root: TraceScope, block: TraceScope) -> TraceScope:
+    """An agent often learns its conversation, case or user from its arguments, after its span has begun."""
+    learnt = TraceScope(
+        conversation_id=block.conversation_id, user_id=block.user_id, case_id=block.case_id, tags=block.tags
+    )
+    if block.split and root.purpose is None:  # a trial or a replay is of the version that it was told to run
+        if root.split is None:
+            root = root._replace(agent_version=block.agent_version, split=block.split)
+        else:
+            root = TraceScope(split=root.split).in_place_of(TraceScope(split=block.split)).over(root)
+    return root.over(learnt)
+
+
+def _as_tags(tags: TagValues | None) -> Tags | None:
+    if tags is None:
+        return None
+    if not isinstance(tags, Mapping):
+        warn_once("tags", f'tags must be like {{"plan": "pro"}}; this {type(tags).__name__} is ignored')
+        return None
+    kept = []
+    for name, value in tags.items():
+        if (text := tag_text(value)) is not None:
+            kept.append(((tag_text(name) or str(name))[:TAG_LIMIT], text))
+        elif value is not None:
+            warn_once("tag", f"a tag is text, a number or a boolean; this {type(value).__name__} is ignored")
+    return tuple(kept) or None
 
 
 def span(
@@ -123,14 +153,15 @@ def span(
     return SpanBlock(str(name), known, input, attributes)
 
 
-def conversation(id: object, user_id: object = None) -> ScopeBlock:
+def conversation(id: object, user_id: object = None, *, tags: TagValues | None = None) -> ScopeBlock:
     """Make the traces in a `with` block turns of one session.
 
     Args:
         id: The session's id. Numbers and UUIDs become text.
         user_id: Whose session it is.
+        tags: Such as `{"plan": "pro"}`, for `by=`, scopes and SQL. They add to those of enclosing blocks.
     """
-    return ScopeBlock(TraceScope(conversation_id=as_id(id), user_id=as_id(user_id)))
+    return ScopeBlock(TraceScope(conversation_id=as_id(id), user_id=as_id(user_id), tags=_as_tags(tags)))
 
 
 def case(id: object) -> ScopeBlock:
@@ -148,6 +179,7 @@ def using(
     agent_version: str | None = None,
     spec: "DecisionSpec | None" = None,
     purpose: Literal["trial", "replay"] | None = None,
+    tags: TagValues | None = None,
 ) -> ScopeBlock:
     """File the traces that start in a `with` block under another agent or version than `st.init` did.
 
@@ -156,13 +188,14 @@ def using(
         agent_version: Its version, such as one arm of a canary.
         spec: The model, prompts and tools of that version.
         purpose: Keeps the traces out of production's figures.
+        tags: As for `st.conversation`.
     """
     try:
         scope = agent_scope(agent_name, agent_version, spec)
     except InvalidInput as error:
         warn_once("spec", f"st.using: {error}")
         scope = agent_scope(agent_name, agent_version, None)
-    return ScopeBlock(scope._replace(purpose=as_id(purpose)))
+    return ScopeBlock(scope._replace(purpose=as_id(purpose), tags=_as_tags(tags)))
 
 
 def end_conversation(id: object = None) -> None:

@@ -123,3 +123,12 @@ def test_a_wrong_place_is_one_line(archive, monkeypatch):
         monkeypatch.setenv("SPANTRIAL_ARCHIVE", address)
         with pytest.raises(InvalidInput, match=r"^An archive"):
             st.sql("from traces")
+
+
+def test_splits_and_tags_are_read_beside_rows_without_them(sites):
+    marked = {attr.SPLIT_KEY: "u-7", attr.SPLIT_SHARES: '{"v1": 1}', attr.TAG_PREFIX + "plan": "pro"}
+    for spans in agent_trace(1), [*agent_trace(2), span("x", marked, trace=2, id=9, parent=1)]:
+        sites[0].take(spans)
+        sites[0].round()
+    select = "select list([split_name, tags['plan']] order by trace_id) from traces"
+    assert value(select) == [[None, None], ["default", "pro"]]

@@ -33,14 +33,16 @@ def test_it_asks_for_the_same_versions_as_the_whole():
 def test_it_traces_with_specs_and_masks(either_way, tmp_path):
     app = """
 st.init("shop", "v1", st.DecisionSpec(model=st.ModelConfig(provider="p", model_id="m")), mask_pii=True)
-st.agent(lambda question: st.outcome(True))("I am ann@example.com")
 st.score("thumbs", "up", session_id=1, time="2026-03-01")
+with st.split({"v2": 1}, key=7), st.using(tags={"plan": "pro"}):
+    st.agent(lambda question: st.outcome(True))("I am ann@example.com")
 [getattr(st, name) for name in dir(st)]
 """
     assert run(app, tmp_path).stderr == ""
     assert [(t["input"], t["outcome"], bool(t["spec_fingerprint"])) for t in traces()] == [
         ("I am [email]", True, True)
     ]
+    assert [(t["split_name"], t["tags"]) for t in traces()] == [("default", [("plan", "pro")])]
 
 
 @needs_environment

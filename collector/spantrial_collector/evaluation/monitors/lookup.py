@@ -43,4 +43,5 @@ def update(cursor: Cursor, monitor: Stored, **columns: Any) -> None:
 def _stored(row: dict[str, Any]) -> Stored:
     for column in "asked", "rules":
         row[column] = [RuleSpec(**spec) for spec in orjson.loads(row[column])]
+    row["tags"] = row["tags"] and orjson.loads(row["tags"])
     return Stored(**row)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
+from spantrial_collector.evaluation.runs.scope import Scope
 from spantrial_evalrules.plaintext import one_line
 from spantrial_evalrules.verdict import RuleSpec
 
@@ -16,6 +17,7 @@ class Settings:
     name: str
     agent_id: str
     environment: str | None
+    tags: dict[str, str | list[str]] | None
     trigger_mode: TriggerMode
     sample_pct: float
     idle_seconds: float
@@ -41,6 +43,9 @@ class Stored(Settings):
     def where(self) -> tuple[str, dict[str, str]]:
         """Its traffic, as a condition on stored_traces."""
         where, params = "agent_id = $agent and purpose = 'production'", {"agent": self.agent_id}
+        if self.tags:
+            tagged, values = Scope.parse({"tags": self.tags}).where()
+            where, params = f"{where} and {tagged}", params | values
         if self.environment is None:
             return where, params
         return f"{where} and environment = $environment", params | {"environment": self.environment}

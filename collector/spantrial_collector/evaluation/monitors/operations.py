@@ -17,7 +17,7 @@ from spantrial_collector.evaluation.monitors.models import DEFAULT_IDLE_SECONDS,
 from spantrial_collector.evaluation.monitors.status import describe, scores_here
 from spantrial_collector.evaluation.runs.creation import named_rule, resolve_methods
 from spantrial_collector.evaluation.runs.models import Run
-from spantrial_collector.evaluation.runs.scope import check_sample_pct, parse_time
+from spantrial_collector.evaluation.runs.scope import Scope, check_sample_pct, parse_time
 from spantrial_collector.store.rows import to_json
 from spantrial_collector.store.service import Service, operation
 from spantrial_evalrules.compare.options import Options
@@ -47,6 +47,7 @@ def attach_monitor(
     environment: str | None = None,
     threshold: float | None = None,
     webhook: str | None = None,
+    tags: dict[str, Any] | None = None,
 ) -> Monitor:
     """Score the agent's traces from now on.
 
@@ -56,17 +57,18 @@ def attach_monitor(
     if not isinstance(agent_id, str) or not agent_id.strip():
         raise InvalidInput(f"agent_id must be the agent_name that was given to st.init, not {agent_id!r}.")
     settings = _checked(trigger_mode, sample_pct, idle_seconds, threshold, webhook)
+    tags = Scope.parse({"tags": tags}).to_dict().get("tags")
     asked = [named_rule(service, item) if isinstance(item, str) else item for item in rules or ZERO_CONFIGS]
     methods = resolve_methods(service, asked, 0, [])
     with service.database.transaction() as cursor:
         if existing := read_monitors(cursor, "name = ?", [name]):
-            _check_it_is_the_same(existing[0], agent_id, environment, asked)
+            _check_it_is_the_same(existing[0], agent_id, environment, tags, asked)
             update(cursor, existing[0], **settings, next_due=existing[0].created_at)
         else:
             columns = (
                 DEFAULT_SETTINGS | settings | {"name": name, "agent_id": agent_id, "environment": environment}
             )
-            columns |= {"asked": to_json(asked), "rules": to_json(methods)}
+            columns |= {"asked": to_json(asked), "rules": to_json(methods), "tags": tags and to_json(tags)}
             cursor.execute(
                 "insert into stored_monitors by name select nextval('monitor_numbers') as monitor, "
                 f"false as settled, {last_batch(service)} as batch, now() as looked_at, "
@@ -180,15 +182,17 @@ def _checked(
 
 
 def _check_it_is_the_same(
-    monitor: Stored, agent_id: str, environment: str | None, asked: list[RuleSpec]
+    monitor: Stored, agent_id: str, environment: str | None, tags: object, asked: list[RuleSpec]
 ) -> None:
     def fingerprints(specs: list[RuleSpec]) -> set[tuple[str, str]]:
         return {(spec.name, current_spec(spec).fingerprint) for spec in specs}
 
     changed = sorted({name for name, _ in fingerprints(monitor.asked) ^ fingerprints(asked)})
-    if changed or (monitor.agent_id, monitor.environment) != (agent_id, environment):
+    if changed or (monitor.agent_id, monitor.environment, monitor.tags) != (agent_id, environment, tags):
         what = (
-            f"other rules (they differ in {listing(changed)})" if changed else "another agent or environment"
+            f"other rules (they differ in {listing(changed)})"
+            if changed
+            else "another agent or environment, or other tags"
         )
         raise InvalidInput(
             f"Monitor {monitor.name!r} exists with {what}, and its versions must stay comparable; "

@@ -109,4 +109,5 @@ def _why_nothing_is_seen(service: Service, monitor: Stored) -> str:
         f"group by 1 order by max(batch) desc limit {CHOICES_SHOWN}"
     )
     wanted = monitor.agent_id + (f" in {monitor.environment}" if monitor.environment else "")
+    wanted += f" with the tags {monitor.tags}" if monitor.tags else ""
     return f"No trace of {wanted} has come; the agents seen are: {listing(row['agent'] for row in others)}."

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any
 
+from spantrial_collector.ingest.tags import tag_text
 from spantrial_collector.store.database import Database
 from spantrial_evalrules.errors import CHOICES_SHOWN, InvalidInput, NotFound, listing
 
@@ -15,18 +16,20 @@ COLUMNS = (
     "agent_version",
     "environment",
     "spec_fingerprint",
+    "split_name",
     "user_id",
     "session_id",
     "trace_id",
 )
-KEYS = (*COLUMNS, "time_range", "sample_pct")
+KEYS = (*COLUMNS, "tags", "time_range", "sample_pct")
 PURPOSES = ("production", "trial", "replay")
 SHORT_FINGERPRINT = 12
+TAG = "tags."  # before a tag's name, where it stands for a column
 
 
 @dataclass(frozen=True)
 class Scope:
-    values: Mapping[str, list[str]]
+    values: Mapping[str, list[str]]  # by column, or by TAG and a tag's name
     start: datetime | None = None
     end: datetime | None = None  # not included
     sample_pct: float = 100
@@ -39,6 +42,7 @@ class Scope:
             raise InvalidInput('time_range must be like {"start": "2027-01-01", "end": "2027-01-08"}.')
         _refuse_unknown(times, ("start", "end"), "time_range")
         values = {column: _texts(given[column]) for column in COLUMNS if given.get(column) is not None}
+        values |= _tag_values(given.get("tags"))
         percent = given.get("sample_pct")
         return cls(
             values,
@@ -49,6 +53,8 @@ class Scope:
 
     def to_dict(self) -> dict[str, Any]:
         given: dict[str, Any] = {key: v[0] if len(v) == 1 else v for key, v in self.values.items()}
+        if tags := {key.removeprefix(TAG): given.pop(key) for key in self.values if key.startswith(TAG)}:
+            given["tags"] = tags
         if times := {key: t.isoformat() for key, t in (("start", self.start), ("end", self.end)) if t}:
             given["time_range"] = times
         return given | {"sample_pct": self.sample_pct}
@@ -67,9 +73,9 @@ class Scope:
         raise NotFound(self._why_empty(database))
 
     def _conditions(self) -> Iterator[tuple[str, str, dict[str, Any]]]:
-        for column, values in self.values.items():
-            params = {f"{column}_{i}": value for i, value in enumerate(values)}
-            tested = column
+        for number, (column, values) in enumerate(self.values.items()):
+            params = {f"value_{number}_{i}": value for i, value in enumerate(values)}
+            tested = column_sql(column)
             if column == "spec_fingerprint":
                 tested = f"left({column}, {SHORT_FINGERPRINT})"
                 params = {name: value[:SHORT_FINGERPRINT] for name, value in params.items()}
@@ -97,7 +103,8 @@ class Scope:
                 first, last = (f"{time:%Y-%m-%d %H:%M:%S}" for time in span.values())
                 return f"No trace is in that time_range; those in scope run from {first} to {last} UTC."
             found = database.read(
-                f"select {key} from stored_traces where {where} and {key} is not null group by 1 "
+                f"select {column_sql(key)} as value from stored_traces where {where} and value is not null "
+                "group by 1 "
                 f"order by max(start_ns) desc limit {CHOICES_SHOWN}",
                 params,
             )[0].to_pylist()
@@ -109,6 +116,14 @@ class Scope:
             f"The store in {database.path.parent} holds no agent traces; "
             "trace an agent with st.init and @st.agent, or try `spantrial demo`."
         )
+
+
+def column_sql(column: str) -> str:
+    """A column of `traces`, or TAG and a tag's name, as an SQL expression."""
+    if not column.startswith(TAG):
+        return f'"{column}"'
+    name = column.removeprefix(TAG).encode(errors="replace").hex()  # so that no name needs escaping
+    return f"tags[decode(unhex('{name}'))]"
 
 
 def check_sample_pct(percent: object) -> float:
@@ -136,7 +151,21 @@ def _all_of(conditions: list[tuple[str, str, dict[str, Any]]]) -> tuple[str, dic
 
 
 def _texts(value: object) -> list[str]:
-    return [str(item) for item in (value if isinstance(value, list | tuple | Set) else [value])]
+    return list(map(str, _items(value)))
+
+
+def _items(value: object) -> list[object]:
+    return list(value) if isinstance(value, list | tuple | Set) else [value]
+
+
+def _tag_values(tags: object) -> dict[str, list[str]]:
+    if tags is None:
+        return {}
+    if not isinstance(tags, Mapping) or any(tag_text(v) is None for vs in tags.values() for v in _items(vs)):
+        raise InvalidInput(
+            f'tags must be like {{"plan": "pro"}} or {{"plan": ["pro", "team"]}}, not {tags!r}.'
+        )
+    return {f"{TAG}{name}": [str(tag_text(v)) for v in _items(tags[name])] for name in sorted(tags, key=str)}
 
 
 def _refuse_unknown(given: Mapping[str, Any], valid: tuple[str, ...], what: str) -> None:

@@ -21,4 +21,5 @@ LANGFUSE = Dialect(
     environment=["langfuse.environment"],
     session_id=["langfuse.session.id"],
     user_id=["langfuse.user.id"],
+    tags=["langfuse.trace.metadata.*", "langfuse.trace.tags"],
 )

@@ -17,4 +17,8 @@ NATIVE = Dialect(
     case_id=[attr.CASE_ID],
     purpose=[attr.PURPOSE],
     outcome=[attr.OUTCOME],
+    split_name=[attr.SPLIT_NAME],
+    split_key=[attr.SPLIT_KEY],
+    split_shares=[attr.SPLIT_SHARES],
+    tags=[attr.TAG_PREFIX + "*"],
 )

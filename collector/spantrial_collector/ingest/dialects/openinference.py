@@ -41,4 +41,5 @@ OPENINFERENCE = Dialect(
     audio_output_tokens=["llm.token_count.completion_details.audio"],
     cost_usd=["llm.cost.total", "llm.cost.*"],
     agent_name=["agent.name"],
+    tags=["tag.tags"],
 )

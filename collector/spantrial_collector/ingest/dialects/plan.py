@@ -32,11 +32,14 @@ from spantrial_collector.ingest.dialects.values import (
     as_count,
     as_flag,
     as_name,
+    as_shares,
+    as_tags,
     index_order,
     unflattened,
 )
 from spantrial_collector.ingest.dialects.vercel import VERCEL
 from spantrial_collector.ingest.records import Attributes
+from spantrial_collector.ingest.tags import tag_text
 
 FACTS = [field.name for field in fields(Dialect) if field.name not in ("kinds", "names_by_span", "derive")]
 DERIVED_PREFIX = "(derived)."
@@ -55,7 +58,10 @@ Reader = Callable[[Attributes], Any]
 # One message whose fields are attributes: what builds it from their values, and what reads those values.
 FlatMessage = tuple[Callable[[Any], Any], Reader]
 
-_TRACE_FACTS = ("agent_id", "environment", "session_id", "user_id", "case_id", "purpose", "outcome")
+_TRACE_FACTS = (
+    *("agent_id", "environment", "session_id", "user_id", "case_id", "purpose", "outcome"),
+    *("split_name", "split_key", "split_shares", "tags"),
+)
 _CONTENT = ("system_prompt", "input_messages", "output_messages", "documents", "tool_arguments")
 _CONVERTERS: dict[str, Callable[[Any], Any] | None] = {
     **dict.fromkeys(("input", "output", *_CONTENT)),
@@ -63,6 +69,8 @@ _CONVERTERS: dict[str, Callable[[Any], Any] | None] = {
     **dict.fromkeys(("outcome", "failed", "is_turn"), as_flag),
     "usage": read_usage,
     "cost_usd": as_cost,
+    "split_shares": as_shares,
+    "tags": as_tags,
 }
 _INDEX = re.compile(r"\.([0-9]+)\.")
 _TOOL_CALL_KEY = re.compile(r"(llm\.output_messages|gen_ai\.completion)\..*_call.*name$")
@@ -120,6 +128,7 @@ class Plan:
         self.failed, self.is_turn = reader("failed"), reader("is_turn")
         self.listed_tool_calls = sum(info.is_tool_call for info in members.values())
         self.lists_media = any(info.is_media for info in members.values())
+        self.tags = [read for _, read in found.get("tags", ())]
         self.trace_facts = [(fact, get) for fact in _TRACE_FACTS if (get := reader(fact))]
 
         present = set(keys)
@@ -205,7 +214,18 @@ def _matches(keys: tuple[str, ...], members: dict[str, _KeyInfo]) -> Iterator[tu
             yield rank, fact, key, _attribute_reader(key, opener, _CONVERTERS.get(fact, as_name))
     for prefix, family_keys in families.items():
         for rank, fact, _ in _SOURCES[prefix + "*"]:
-            yield rank, fact, prefix, _family_reader(prefix, family_keys, _CONVERTERS.get(fact))
+            if fact == "tags":
+                yield rank, fact, prefix, _tag_reader(prefix, family_keys)
+            else:
+                yield rank, fact, prefix, _family_reader(prefix, family_keys, _CONVERTERS.get(fact))
+
+
+def _tag_reader(prefix: str, members: list[str]) -> Reader:
+    """A tag's name may have dots, so these attributes are not nested."""
+    named = [(key.removeprefix(prefix), key) for key in members if key != prefix]
+    return lambda attributes: {
+        name: text for name, key in named if (text := tag_text(attributes[key])) is not None
+    }
 
 
 def _last_message_reader(members: dict[str, _KeyInfo]) -> Reader | None:

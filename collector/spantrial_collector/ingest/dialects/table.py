@@ -63,3 +63,7 @@ class Dialect:
     case_id: Sources = ()
     purpose: Sources = ()
     outcome: Sources = ()
+    split_name: Sources = ()
+    split_key: Sources = ()
+    split_shares: Sources = ()
+    tags: Sources = ()  # all of these count: each attribute below a `.*` name, and each item of a list

@@ -2,16 +2,20 @@
 
 import ast
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
 import orjson
 
 from spantrial_collector.ingest.otlp.from_json import parse
+from spantrial_collector.ingest.splits import as_fractions, shares_text
+from spantrial_collector.ingest.tags import TAG_LIMIT
 
 MAX_COUNT = 2**40  # more is no token count, and sums must stay within 64 bits
 STRING_LITERAL = r"""('(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")"""  # a pattern for a Python string
 _SCRUBBED = "[Scrubbed due to "  # what Logfire puts in place of a value
 _MAX_PATH = 8
+_MAX_SHARES = 10_000  # characters
 _MAX_LITERAL = 1 << 20  # characters; Python's parser needs many times that in memory
 
 # What libraries write in place of text that they were told not to record.
@@ -55,6 +59,26 @@ def as_cost(value: Any) -> float | None:
 def as_flag(value: Any) -> bool | None:
     value = decoded(value.lower()) if type(value) is str else value
     return bool(value) if value in (0, 1) else None
+
+
+def as_shares(value: Any) -> str | None:
+    """A split's shares, as fractions in JSON."""
+    text = as_text(value)
+    return _normalised_shares(text) if text and len(text) <= _MAX_SHARES else None
+
+
+@lru_cache(maxsize=64)
+def _normalised_shares(text: str) -> str | None:
+    shares = decoded(text)
+    fractions = as_fractions(shares) if isinstance(shares, dict) else None
+    return shares_text(fractions) if fractions else None
+
+
+def as_tags(value: Any) -> dict[str, str]:
+    """From a list of names."""
+    names = structured(value)
+    names = names if isinstance(names, list) else [names]
+    return {name[:TAG_LIMIT]: "true" for name in map(as_name, names) if name}
 
 
 def decoded(value: Any) -> Any:

@@ -10,7 +10,7 @@ from spantrial_collector.ingest.dialects.values import as_name
 from spantrial_collector.ingest.prices import PriceList
 from spantrial_collector.ingest.records import MappedSpan, TraceRow
 from spantrial_collector.ingest.rollup.calls import call_model, model_calls, tool_names, total_usage
-from spantrial_collector.ingest.rollup.identity import agent_name, agent_version, trace_facts
+from spantrial_collector.ingest.rollup.identity import NO_SPLIT, agent_name, agent_version, trace_facts
 from spantrial_collector.ingest.rollup.runs import Run, split_runs
 from spantrial_collector.ingest.rollup.texts import answer_text, user_text
 from spantrial_collector.ingest.rollup.tree import Tree
@@ -102,6 +102,7 @@ def _row(
     if text and not input_hash:
         input_hash = sha256(text.encode()).hexdigest()
     purpose = facts.get("purpose")
+    split_name, split_key, split_shares = facts.get("split", NO_SPLIT)
     return TraceRow(
         trace_id,
         (facts.get("agent_id") or agent_name(root, ordered)) if is_genai else None,
@@ -127,4 +128,8 @@ def _row(
         *total_usage(tree, calls, root, prices),
         len(ordered),
         complete,
+        split_name,
+        split_key,
+        split_shares,
+        facts.get("tags"),
     )

@@ -10,6 +10,7 @@ from spantrial_collector.ingest import attributes as attr
 from spantrial_collector.ingest.dialects.plan import plan_for
 from spantrial_collector.ingest.dialects.values import as_flag, as_name
 from spantrial_collector.ingest.records import MappedSpan, Origin
+from spantrial_collector.ingest.splits import DEFAULT_NAME, KEY_DIGITS, key_hash
 
 # What frameworks call an agent that was given no name. They would lump unrelated agents together.
 _DEFAULT_NAME = re.compile(
@@ -23,6 +24,8 @@ _AROUND_NAME = re.compile(
     r"(_a?sync|_streamed)?|__call__|execute|_execute_core|agent|receive_response)$"
 )
 _NO_SERVICE = "unknown_service"
+NO_SPLIT = (None, None, None)
+_KEY_HASH = re.compile(f"[0-9a-f]{{{KEY_DIGITS}}}")
 
 
 def trace_facts(root: MappedSpan, spans: list[MappedSpan], above: Sequence[MappedSpan]) -> dict[str, Any]:
@@ -40,7 +43,30 @@ def trace_facts(root: MappedSpan, spans: list[MappedSpan], above: Sequence[Mappe
         ended = sorted(spans, key=attrgetter("raw.end_ns"))
         flags = [as_flag(span.detail[1].get(attr.OUTCOME)) for span in (*above, *ended, root)]
         facts["outcome"] = next((flag for flag in reversed(flags) if flag is not None), None)
+    if "tags" in facts:
+        facts["tags"] = _all_tags(root, [*spans, *above])
+    if "split_key" in facts:
+        facts["split"] = _split(facts)
     return facts
+
+
+def _all_tags(root: MappedSpan, others: list[MappedSpan]) -> dict[str, str] | None:
+    """In order of name, each from the first place that has it."""
+    resource = root.raw.origin.resource
+    tags: dict[str, str] = {}
+    for plan, attributes, *_ in *(span.detail for span in (root, *others)), (plan_for(resource), resource):
+        for read in plan.tags:
+            for name, value in read(attributes).items():
+                tags.setdefault(name, value)
+    return dict(sorted(tags.items())) or None
+
+
+def _split(facts: dict[str, Any]) -> tuple[str | None, str | None, str | None]:
+    """The name, key and shares; or none of them. A sender may have left the key as it was."""
+    if "split_shares" not in facts:
+        return NO_SPLIT
+    name, key = facts.get("split_name", DEFAULT_NAME), facts["split_key"]
+    return name, key if _KEY_HASH.fullmatch(key) else key_hash(name, key), facts["split_shares"]
 
 
 @lru_cache(maxsize=64)

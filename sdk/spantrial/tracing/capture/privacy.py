@@ -15,6 +15,7 @@ from spantrial.tracing.capture.secret_names import is_secret
 from spantrial.tracing.capture.text import SECRET
 from spantrial.tracing.capture.values import dumps, parse_structure, valid_text
 from spantrial.tracing.report import warn_once
+from spantrial_collector.ingest import splits
 
 Mask = Callable[[str], str]
 
@@ -172,6 +173,24 @@ class Privacy:
                 "pseudonym", "a masked id got a pseudonym; set hash_key= to keep it the same across runs"
             )
         return self.pseudonym(text)
+
+    def split_key(self, name: str, key: str) -> str | None:
+        """A plain hash can be tested against guesses, so a key that a mask would change needs `hash_key`.
+
+        A pseudonym of this process alone will not do, since one user would then count as several.
+        """
+        if self.hash_key:
+            return self.keyed_hash(f"{name}\0{key}")[: splits.KEY_DIGITS]
+        if self.name(key) == key:
+            return splits.key_hash(name, key)
+        warn_once("split", "a split is not recorded, since a mask hides its key; set hash_key= to record it")
+        return None
+
+    def tag(self, name: str, value: str) -> str | None:
+        try:
+            return str(self.field(name, valid_text(value)))
+        except MaskFailed:
+            return None
 
     def pseudonym(self, text: str) -> str:
         return f"masked-{self.keyed_hash(text)[:24]}"

@@ -1,12 +1,25 @@
 """What every span of a block says about where it belongs."""
 
 import json
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from spantrial_evalrules.errors import InvalidInput
 
 if TYPE_CHECKING:
     from spantrial_evalrules.specs import DecisionSpec
+
+
+Tags = tuple[tuple[str, str], ...]  # names and values; not a dict, since a scope is a cache's key
+
+
+class Split(NamedTuple):
+    name: str
+    key: str  # as the app gave it; only its hash is sent
+    shares: str  # JSON
+    version: str
+
+
+NOT_SPLIT = Split("", "", "", "")  # unlike None, it hides the split of an enclosing block
 
 
 class TraceScope(NamedTuple):
@@ -20,11 +33,23 @@ class TraceScope(NamedTuple):
     conversation_id: str | None = None
     user_id: str | None = None
     case_id: str | None = None
+    split: Split | None = None
+    tags: Tags | None = None
 
     def over(self, outer: "TraceScope") -> "TraceScope":
         if outer is EMPTY_SCOPE:
             return self
-        return TraceScope(*[old if new is None else new for new, old in zip(self, outer, strict=True)])
+        values: list[Any] = [old if new is None else new for new, old in zip(self, outer, strict=True)]
+        scope = TraceScope(*values)
+        if self.tags and outer.tags:
+            scope = scope._replace(tags=tuple(dict(outer.tags + self.tags).items()))
+        return scope
+
+    def in_place_of(self, outer: "TraceScope") -> "TraceScope":
+        """As `over`. A trace has one version, so the pick of another split around this one becomes a tag."""
+        if self.split and (other := outer.split) and other.name not in ("", self.split.name):
+            outer = TraceScope(tags=((f"split.{other.name}", other.version),)).over(outer)
+        return self.over(outer)
 
 
 EMPTY_SCOPE = TraceScope()

@@ -191,6 +191,10 @@ class Encoder:
             attr.USER_ID: scope.user_id and identifier(scope.user_id),
             attr.CASE_ID: scope.case_id and identifier(scope.case_id, ask_hook=False),
         }
+        if (split := scope.split) and split.key and (key := self._privacy.split_key(split.name, split.key)):
+            attributes |= {attr.SPLIT_NAME: split.name, attr.SPLIT_KEY: key, attr.SPLIT_SHARES: split.shares}
+        for name, value in scope.tags or ():
+            attributes[attr.TAG_PREFIX + self._privacy.built_in(name)] = self._privacy.tag(name, value)
         return _fragment(attributes), frozenset(key for key, value in attributes.items() if value)
 
     def _encode_spec(self, spec: str | None) -> bytes:
