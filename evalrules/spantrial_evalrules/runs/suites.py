@@ -1,13 +1,15 @@
 """Runs over trials: lining up their tasks, and the row that says whether every grader passed."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import count, repeat
 
 import numpy as np
 
 from spantrial_evalrules.errors import InvalidInput, listing
 from spantrial_evalrules.runs.grades import grade
 from spantrial_evalrules.runs.table import RuleColumn, RunTable
+from spantrial_evalrules.stats.arrays import Ints
 from spantrial_evalrules.verdict import ERROR, SCORED, UNSCORED, RuleSpec
 
 HEADLINE = "graders"  # the kind of that row, and its name
@@ -21,13 +23,15 @@ def align_tasks(a: RunTable, b: RunTable, *, exclude: bool) -> tuple[RunTable, R
     if not (a.tasks and b.tasks):
         return a, b, []
     by_content = bool(a.tasks.hashes and b.tasks.hashes)
-    a_tasks, b_tasks = (t.hashes if by_content else dict.fromkeys(t.ids, "") for t in (a.tasks, b.tasks))
+    same_rows = a.tasks.ids == b.tasks.ids  # as a rule, and then half of the work is spared
+    a_tasks = a.tasks.hashes if by_content else dict.fromkeys(a.tasks.ids, "")
+    b_tasks = b.tasks.hashes if by_content else a_tasks if same_rows else dict.fromkeys(b.tasks.ids, "")
     notes = [] if by_content else ["tasks are aligned by id: their content was not recorded"]
     # A run that was sampled or pruned may lack any task, so there only an edit shows.
     a_known = {**b_tasks, **a_tasks} if (a.received or 0) > len(a) else a_tasks
     b_known = {**a_tasks, **b_tasks} if (b.received or 0) > len(b) else b_tasks
     shared = list(a_known)
-    if a_known != b_known:
+    if a_known is not b_known and a_known != b_known:
         changes = differences(a_known, b_known)
         shared = [task for task, content in a_known.items() if b_known.get(task) == content]
         if not shared:
@@ -38,10 +42,15 @@ def align_tasks(a: RunTable, b: RunTable, *, exclude: bool) -> tuple[RunTable, R
                 "or compare the rest with --unmatched-tasks exclude."
             )
         notes.append(f"tasks excluded ({changes})")
-    ranks = {task: rank for rank, task in enumerate(sorted(shared))}
-    a_case, b_case = (np.array([ranks.get(task, -1) for task in t.ids], np.intp) for t in (a.tasks, b.tasks))
+    ranks = dict(zip(sorted(shared), count()))
+    a_case = _ranks_of(a.tasks.ids, ranks)
+    b_case = a_case if same_rows else _ranks_of(b.tasks.ids, ranks)
     a, b = (replace(run, case=case, turn=case).where(case >= 0) for run, case in ((a, a_case), (b, b_case)))
     return a, b, notes
+
+
+def _ranks_of(tasks: Sequence[str], ranks: Mapping[str, int]) -> Ints:
+    return np.fromiter(map(ranks.get, tasks, repeat(-1)), np.intp, len(tasks))
 
 
 def differences(a: Mapping[str, str], b: Mapping[str, str]) -> str:

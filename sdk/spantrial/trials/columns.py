@@ -1,10 +1,12 @@
 """A batch as a RunTable: the same columns that a stored run has."""
 
+from collections.abc import Sequence
+from itertools import chain
 from operator import attrgetter
 
 import numpy as np
 
-from spantrial.trials.trials import CRASHES, Outcome, Trial, TrialBatch
+from spantrial.trials.trials import CRASHES, Trial, TrialBatch
 from spantrial_evalrules.runs.table import RowText, RuleColumn, RunTable, Tasks
 from spantrial_evalrules.stats.arrays import Bools, Floats, Ints
 from spantrial_evalrules.verdict import ERROR, SCORED, UNSCORED, RuleSpec
@@ -16,8 +18,8 @@ def as_table(batch: TrialBatch, label: str = "", metric: str = "pass_rate") -> R
     """With a column for each grader. Of the measures and metrics, it has those that `metric` may need."""
     trials, about = batch.trials, batch.provenance
     rows, every = np.arange(len(trials)), np.ones(len(trials), bool)
-    status = np.array([trial.status for trial in trials], object)
-    infra_error = status == "infra_error"
+    status = [trial.status for trial in trials]
+    infra_error = _is_among(status, {"infra_error"})
 
     def text(shown: Ints, grader: str) -> list[RowText]:
         return [_row_text(trials[row], grader) for row in shown.tolist()]
@@ -31,7 +33,7 @@ def as_table(batch: TrialBatch, label: str = "", metric: str = "pass_rate") -> R
         conversation=rows,
         declared=every,
         complete=every,
-        crashed=np.isin(status, CRASHES),
+        crashed=_is_among(status, set(CRASHES)),
         rules=_graders(batch, infra_error, with_metrics=metric not in ("pass_rate", "mean_score")),
         text=text,
         measures={metric: np.where(infra_error, np.nan, _measure(trials, measured))} if measured else {},
@@ -46,16 +48,18 @@ def as_table(batch: TrialBatch, label: str = "", metric: str = "pass_rate") -> R
 
 def _graders(batch: TrialBatch, infra_error: Bools, *, with_metrics: bool) -> list[RuleColumn]:
     trials, size = batch.trials, len(batch.trials)
-    outcomes = [outcome for trial in trials for outcome in trial.outcomes]
-    rows = np.repeat(np.arange(size), [len(trial.outcomes) for trial in trials])
-    graders = np.array([outcome.grader_id for outcome in outcomes], object)
-    passed, score = np.array([outcome.passed for outcome in outcomes], bool), _column(outcomes, "score")
+    of_trials = [trial.outcomes for trial in trials]
+    outcomes = list(chain.from_iterable(of_trials))
+    rows = np.repeat(np.arange(size), np.fromiter(map(len, of_trials), np.intp, size))
+    graders = [outcome.grader_id for outcome in outcomes]
+    passed = np.fromiter([outcome.passed for outcome in outcomes], bool, len(outcomes))
+    score = np.fromiter([outcome.score for outcome in outcomes], float, len(outcomes))
     errors = [
         (row, name) for row, trial in enumerate(trials) if trial.grader_errors for name in trial.grader_errors
     ]
 
     def column(name: str) -> RuleColumn:
-        own = np.flatnonzero(graders == name)
+        own = np.flatnonzero(_is_among(graders, {name}))
 
         def by_row(values: Floats) -> Floats:
             found = np.full(size, np.nan)
@@ -87,6 +91,13 @@ def _graders(batch: TrialBatch, infra_error: Bools, *, with_metrics: bool) -> li
     return list(map(column, batch.provenance.graders or dict.fromkeys([*graders, *(n for _, n in errors)])))
 
 
+def _is_among(values: Sequence[str], wanted: set[str]) -> Bools:
+    """Most batches have one status and one grader, which spares a test of each value."""
+    if values and values.count(values[0]) == len(values):
+        return np.full(len(values), values[0] in wanted)
+    return np.fromiter(map(wanted.__contains__, values), bool, len(values))
+
+
 def _measure(trials: list[Trial], name: str) -> Floats:
     """A trial that has no tokens called no model, and so spent nothing."""
     values = _column(trials, name)
@@ -97,8 +108,8 @@ def _measure(trials: list[Trial], name: str) -> Floats:
     )
 
 
-def _column(items: list[Trial] | list[Outcome], name: str) -> Floats:
-    return np.array(list(map(attrgetter(name), items)), float)
+def _column(trials: list[Trial], name: str) -> Floats:
+    return np.array(list(map(attrgetter(name), trials)), float)
 
 
 def _row_text(trial: Trial, grader: str) -> RowText:
