@@ -27,6 +27,7 @@ class Invoker:
     def __init__(self, *, interrupts: bool = False, free_code: CodeType | None = None) -> None:
         self._interrupts, self._free_code = interrupts, free_code
         self._idle: list[WorkerThread] = []
+        self._deadlines = calls.Deadlines()
         self._loop: LoopThread | None = None
 
     async def call(
@@ -39,16 +40,16 @@ class Invoker:
         start, context = time_ns(), calls.context_with(inside)
         called = None
         if is_async:
-            called = await calls.on_loop(work, context, seconds)
+            called = await calls.on_loop(work, context, self._deadlines, seconds)
         else:
             thread = self._idle.pop() if self._idle else WorkerThread()
             try:
-                called = await calls.on_thread(thread, work, context, seconds)
+                called = await self._deadlines.wait(calls.on_thread(thread, work, context), seconds)
             finally:
                 self._idle.append(thread) if called else thread.stop(interrupt=self._interrupts)
             if called and calls.is_pending(pending := called.value):
                 left = seconds and seconds - (time_ns() - start) / 1e9
-                called = await calls.on_loop(lambda: pending, context, left)
+                called = await calls.on_loop(lambda: pending, context, self._deadlines, left)
                 called = called and called._replace(start_ns=start)
         if called and isinstance(called.error, KeyboardInterrupt):
             raise called.error

@@ -70,6 +70,7 @@ class Concurrent:
         self.thread, self.finished, self.results = thread, threading.Event(), deque[Any]()
         self._jobs, self._on_error = jobs, on_error
         self._context = calls.context_with(calls.UNTRACED)
+        self._deadlines = calls.Deadlines()
         self._running: dict[asyncio.Task[Any] | None, int] = {}
         self.close = thread.submit(self._run(indexes)).cancel
 
@@ -90,7 +91,8 @@ class Concurrent:
         while queue:
             index = queue.popleft()
             seconds = self._jobs[index].timeout
-            called = await calls.on_loop(partial(self._start, index), self._context.copy(), seconds)
+            start, context = partial(self._start, index), self._context.copy()
+            called = await calls.on_loop(start, context, self._deadlines, seconds)
             error = called.error if called else calls.late(seconds)
             self.results.append((index, called and called.value if error is None else self._on_error(error)))
 

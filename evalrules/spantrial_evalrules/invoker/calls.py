@@ -6,7 +6,7 @@ import contextvars
 import inspect
 from collections.abc import Callable
 from functools import partial
-from time import time_ns
+from time import monotonic, time_ns
 from typing import Any, NamedTuple
 
 from opentelemetry.context import _SUPPRESS_INSTRUMENTATION_KEY, Context, attach
@@ -46,47 +46,59 @@ def is_pending(value: object) -> bool:
     return inspect.isawaitable(value) or inspect.isasyncgen(value)
 
 
-async def on_thread(
-    thread: WorkerThread, work: Callable[[], Any], context: contextvars.Context, seconds: float | None
-) -> Called | None:
+class Deadlines:
+    """Ends the waits that run out of time. One timer serves them all, since each trial waits twice.
+
+    Time is counted in ticks, so that a call is not charged while other calls block the loop.
+    """
+
+    def __init__(self) -> None:
+        self._waiting: dict[Answer, list[float]] = {}  # seconds left, the most a tick takes, when it last did
+        self._ticking: asyncio.AbstractEventLoop | None = None
+
+    async def wait(self, answer: Answer, seconds: float | None) -> Called | None:
+        if seconds is None:
+            return await answer
+        self._waiting[answer] = [seconds, max(seconds / TICKS, POLL_SECONDS), monotonic()]
+        if (loop := answer.get_loop()) is not self._ticking:
+            self._ticking = loop
+            loop.call_later(POLL_SECONDS, self._tick, loop)
+        try:
+            return await answer
+        finally:
+            del self._waiting[answer]
+
+    def _tick(self, loop: asyncio.AbstractEventLoop) -> None:
+        now = monotonic()
+        for answer, (left, most, since) in list(self._waiting.items()):
+            self._waiting[answer] = [left := left - min(now - since, most), most, now]
+            if left <= 0:
+                _deliver(answer, None)
+        if self._waiting:
+            loop.call_later(POLL_SECONDS, self._tick, loop)
+        else:
+            self._ticking = None
+
+
+def on_thread(thread: WorkerThread, work: Callable[[], Any], context: contextvars.Context) -> Answer:
     answer: Answer = asyncio.get_running_loop().create_future()
     thread.jobs.put(partial(_run_sync, work, context, answer))
-    return await _within(answer, seconds)
+    return answer
 
 
 async def on_loop(
-    work: Callable[[], Any], context: contextvars.Context, seconds: float | None
+    work: Callable[[], Any], context: contextvars.Context, deadlines: Deadlines, seconds: float | None
 ) -> Called | None:
-    answer: Answer = asyncio.get_running_loop().create_future()
-    task = asyncio.create_task(_run_async(work, answer), context=context)
+    loop = asyncio.get_running_loop()
+    answer: Answer = loop.create_future()
+    task = loop.create_task(_run_async(work, answer), context=context)
     try:
-        called = await _within(answer, seconds)
+        called = await deadlines.wait(answer, seconds)
     finally:
         unfinished = task.cancel()
     if unfinished:
         await asyncio.wait([task], timeout=CLEAN_UP_SECONDS)
     return called
-
-
-async def _within(answer: Answer, seconds: float | None) -> Called | None:
-    """This costs half of what `asyncio.wait` does, and every trial pays it twice."""
-    if seconds is None:
-        return await answer
-    timers: list[asyncio.TimerHandle] = []
-    _tick(answer, timers, seconds, max(seconds / TICKS, POLL_SECONDS))
-    try:
-        return await answer
-    finally:
-        for timer in timers:
-            timer.cancel()
-
-
-def _tick(answer: Answer, timers: list[asyncio.TimerHandle], left: float, step: float) -> None:
-    """Time is counted in ticks, so that a call is not charged while other calls block the loop."""
-    if left > 0:
-        timers[:] = [answer.get_loop().call_later(min(step, left), _tick, answer, timers, left - step, step)]
-    else:
-        _deliver(answer, None)
 
 
 def _run_sync(work: Callable[[], Any], context: contextvars.Context, answer: Answer) -> None:

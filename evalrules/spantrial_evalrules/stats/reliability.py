@@ -23,13 +23,11 @@ def pass_hat_k(trials: ArrayLike, passes: ArrayLike, k: int) -> float:
 
 def pass_hat_up_to(trials: Ints, passes: Ints, most: int) -> list[float]:
     """pass^k for each k from 1 to `most`."""
-    chances, means = np.ones(len(trials)), []
-    for drawn in range(most):
-        left = trials - drawn
-        chances *= np.maximum(passes - drawn, 0) / np.maximum(left, 1)
-        tasks = np.count_nonzero(left > 0)
-        means.append(float(chances.sum() / tasks) if tasks else np.nan)
-    return means
+    drawn = np.arange(min(most, trials.max(initial=0)))[:, None]
+    left = trials - drawn
+    chances = np.cumprod(np.maximum(passes - drawn, 0) / np.maximum(left, 1), axis=0)
+    means: list[float] = (chances.sum(axis=1) / (left > 0).sum(axis=1)).tolist()
+    return means + [np.nan] * (most - len(means))
 
 
 def pass_at_k(trials: ArrayLike, passes: ArrayLike, k: int) -> float:

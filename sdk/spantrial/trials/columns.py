@@ -1,7 +1,7 @@
 """A batch as a RunTable: the same columns that a stored run has."""
 
 from collections.abc import Sequence
-from itertools import chain
+from itertools import chain, compress
 from operator import attrgetter
 
 import numpy as np
@@ -54,20 +54,21 @@ def _graders(batch: TrialBatch, infra_error: Bools, *, with_metrics: bool) -> li
     graders = [outcome.grader_id for outcome in outcomes]
     passed = np.fromiter([outcome.passed for outcome in outcomes], bool, len(outcomes))
     score = np.fromiter([outcome.score for outcome in outcomes], float, len(outcomes))
-    errors = [
-        (row, name) for row, trial in enumerate(trials) if trial.grader_errors for name in trial.grader_errors
-    ]
+    ungraded = compress(range(size), [trial.passed is None for trial in trials])
+    errors = [(row, name) for row in ungraded for name in trials[row].grader_errors]
 
     def column(name: str) -> RuleColumn:
         own = np.flatnonzero(_is_among(graders, {name}))
 
+        judged = rows[own]
+
         def by_row(values: Floats) -> Floats:
             found = np.full(size, np.nan)
-            found[rows[own]] = values
+            found[judged] = values
             return found
 
-        status = np.full(size, UNSCORED)
-        status[rows[own]] = SCORED
+        status, passes = np.full(size, UNSCORED), np.zeros(size, bool)
+        status[judged], passes[judged] = SCORED, passed[own]
         status[infra_error] = status[[row for row, grader in errors if grader == name]] = ERROR
         given = [outcomes[at].metrics for at in own.tolist()] if with_metrics else []
         return RuleColumn(
@@ -80,7 +81,7 @@ def _graders(batch: TrialBatch, infra_error: Bools, *, with_metrics: bool) -> li
             ),
             rows=np.arange(size),
             status=status,
-            passed=by_row(passed[own] * 1.0) == 1,
+            passed=passes,
             score=by_row(score[own]),
             metrics={
                 key: by_row(np.array([metrics.get(key) for metrics in given], float))
@@ -88,14 +89,20 @@ def _graders(batch: TrialBatch, infra_error: Bools, *, with_metrics: bool) -> li
             },
         )
 
-    return list(map(column, batch.provenance.graders or dict.fromkeys([*graders, *(n for _, n in errors)])))
+    named = graders[:1] if _all_equal(graders) else graders
+    names = batch.provenance.graders or dict.fromkeys([*named, *(name for _, name in errors)])
+    return list(map(column, names))
 
 
 def _is_among(values: Sequence[str], wanted: set[str]) -> Bools:
-    """Most batches have one status and one grader, which spares a test of each value."""
-    if values and values.count(values[0]) == len(values):
+    if _all_equal(values):
         return np.full(len(values), values[0] in wanted)
     return np.fromiter(map(wanted.__contains__, values), bool, len(values))
+
+
+def _all_equal(values: Sequence[str]) -> bool:
+    """Most batches have one status and one grader, which spares a test of each value."""
+    return bool(values) and values.count(values[0]) == len(values)
 
 
 def _measure(trials: list[Trial], name: str) -> Floats:

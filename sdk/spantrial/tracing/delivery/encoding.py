@@ -25,6 +25,7 @@ MOST_REMEMBERED = 32
 SPAN_LIMIT = 8 << 20  # bytes
 OPERATIONS = {"agent": "invoke_agent", "llm": "chat", "tool": "execute_tool", "retriever": "retrieval"}
 NAME_KEYS = {"agent": attr.AGENT_NAME, "tool": "gen_ai.tool.name"}
+_TASK_TEXT = frozenset({attr.TASK, attr.TASK_HASH})
 _OUR_TEXT = frozenset({attr.INPUT, attr.ARGUMENTS, attr.OUTPUT})
 
 
@@ -68,6 +69,7 @@ class Encoder:
         self._privacy, self._defaults, self._resource = privacy, defaults, resource
         self._scope = functools.lru_cache(maxsize=512)(self._encode_scope)
         self._title = functools.lru_cache(maxsize=2048)(self._encode_title)
+        self._task = functools.lru_cache(maxsize=64)(privacy.content)  # every trial of a task repeats it
         self._spec = functools.lru_cache(maxsize=64)(self._encode_spec)
 
     def new_batch(self) -> "Batch":
@@ -152,6 +154,11 @@ class Encoder:
                 if masked != text or SECRET in text:  # so that a replay does not take it for the real value
                     _add(pairs, {key + attr.MASKED: True})
                 was_cut |= CUT in text
+                continue
+            if key in _TASK_TEXT and content and type(value) is str and len(value) <= limit:
+                pair = pairs.add()
+                pair.key, pair.value.string_value = key, _without_repeats(span, self._task(valid_text(value)))
+                was_cut |= CUT in value
                 continue
             if key in IDENTIFIERS:
                 value = privacy.identifier(str(value)[:NAME_LIMIT])
