@@ -11,6 +11,7 @@ import orjson
 import pyarrow as pa
 
 from spantrial_collector.client.proxies import pool_for
+from spantrial_collector.store.arrays import defer_pandas
 from spantrial_collector.store.service import API_PREFIX, ARROW_STREAM, OPTIONS, P, R, Service
 from spantrial_evalrules.errors import InvalidInput, NotFound, SpantrialError, Unavailable
 
@@ -58,6 +59,7 @@ class Remote:
         try:
             if response.headers.get("content-type") != ARROW_STREAM:
                 return cast(R, _validator(returns)(response.read()))
+            defer_pandas()
             stream = pa.ipc.open_stream(response)
             reader = pa.RecordBatchReader.from_batches(stream.schema, self._batches(stream, response))
             return cast(R, reader.read_all() if returns is pa.Table else reader)

@@ -78,7 +78,7 @@ def _read(service: Service, ids: Sequence[str], columns: str) -> pa.Table:
         parts = [f"= {row}" for row in rows] if len(rows) <= ONE_BY_ONE else [f"in ({str(rows)[1:-1]})"]
         select = f"select trace_id, {columns}, start_ns as sort_key from stored_traces where rowid "
         table = cursor.sql(" union all ".join(select + part for part in parts)).to_arrow_table()
-    wanted = table.filter(pc.is_in(table["trace_id"], pa.array(valid)))
+    wanted = table.filter(pc.is_in(table["trace_id"], pa.array(valid, pa.string())))
     return wanted.sort_by([("sort_key", "ascending"), ("trace_id", "ascending")])
 
 

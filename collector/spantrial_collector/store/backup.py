@@ -51,7 +51,7 @@ def backup(service: Service) -> pa.RecordBatchReader:
     def chunks() -> Iterator[pa.RecordBatch]:
         with file:
             while chunk := file.read(CHUNK_BYTES):
-                yield pa.record_batch([[chunk]], _SCHEMA)
+                yield pa.record_batch([[chunk]], schema=_SCHEMA)
 
     return pa.RecordBatchReader.from_batches(_SCHEMA, chunks())
 

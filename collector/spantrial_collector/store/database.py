@@ -12,6 +12,7 @@ from typing import Any, BinaryIO, Protocol
 import duckdb
 import pyarrow as pa
 
+from spantrial_collector.store.arrays import defer_pandas
 from spantrial_collector.store.commit_marker import CommitMarker
 from spantrial_collector.store.file import (
     CHECKPOINT_BYTES,
@@ -62,6 +63,7 @@ class Database:
         self._paused = self._must_open = False
         self._next_forced_checkpoint = 0.0
         self._connection: Cursor | None = None
+        defer_pandas()
         prepare_scratch(self.path)
         self._open()
 

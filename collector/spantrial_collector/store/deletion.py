@@ -18,6 +18,7 @@ from spantrial_collector.store.sql_files import sql_file
 
 PRUNED = "(pruned)"
 # These hold the id that the sender gave, or are moved by the writer itself.
+_RENAMED_SCHEMA = pa.schema({"old_id": pa.string(), "new_id": pa.string()})
 _NOT_RENAMED = {"stored_spans", "stored_traces", "stale_traces", "waiting_logs", "stored_scores"}
 
 
@@ -69,7 +70,7 @@ def delete_chosen(cursor: Cursor, user: str | None, session: str | None) -> None
 
 def rename_traces(cursor: Cursor, new_ids: dict[str, str]) -> None:
     """Point what was made from each trace, such as labels and verdicts, at its new id."""
-    cursor.register("renamed", pa.table({"old_id": list(new_ids), "new_id": list(new_ids.values())}))
+    cursor.register("renamed", pa.table([list(new_ids), list(new_ids.values())], schema=_RENAMED_SCHEMA))
     for table, columns in cursor.execute(sql_file(__file__, "columns")).fetchall():
         for column in filter(_names_a_trace, () if table in _NOT_RENAMED else columns):
             cursor.execute(f"update {table} set {column} = new_id from renamed where {column} = old_id")

@@ -36,7 +36,13 @@ def first_spans(cursor: Cursor, condition: str, order: str, span_bytes: float, m
         f"select rowid from stored_spans where {condition} order by {order} limit {count}"
     ).fetchall()
     cursor.register(
-        "ranked", pa.table({"id": pa.array([id for (id,) in ids], pa.int64()), "place": range(len(ids))})
+        "ranked",
+        pa.table(
+            {
+                "id": pa.array([id for (id,) in ids], pa.int64()),
+                "place": pa.array(range(len(ids)), pa.int64()),
+            }
+        ),
     )
     sizes = f"select rowid as id, {SPAN_BYTES} as bytes from stored_spans where {condition}"
     return cursor.sql(

@@ -18,6 +18,8 @@ from typing import IO, Any
 
 import pyarrow as pa
 
+from spantrial_collector.store.arrays import defer_pandas
+
 PIPE_BYTES = 1 << 20  # the most that Linux gives by default; a request then passes in a step or two
 IDLE_SECONDS = 120.0
 _ITEM, _ASK, _RESULT, _ERROR = range(4)
@@ -189,6 +191,7 @@ def serve_calls() -> None:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # users' code may read, and print
     os.dup2(2, 1)
     sys.stdout = sys.stderr
+    defer_pandas()
     while True:
         function, arguments = _receive()
         try:

@@ -1,10 +1,10 @@
 """`by=`: a column of `traces`, else a tag, else an attribute of the root span or its resource."""
 
-import numpy as np
 import pyarrow.compute as pc
 
 from spantrial_collector.evaluation.runs.models import Run
 from spantrial_collector.evaluation.runs.scope import TAG, column_sql
+from spantrial_collector.store.arrays import to_numpy
 from spantrial_collector.store.database import Cursor, Database
 from spantrial_collector.store.sql_files import sql_file
 from spantrial_evalrules.errors import NotFound, listing
@@ -27,7 +27,7 @@ def read_segments(cursor: Cursor, run: Run, by: str) -> tuple[Ints, list[str]]:
         "where run = $run order by position"
     )
     coded = pc.dictionary_encode(cursor.sql(sql, params=params).to_arrow_table()[0]).combine_chunks()
-    return np.asarray(coded.indices), coded.dictionary.to_pylist()
+    return to_numpy(coded.indices), coded.dictionary.to_pylist()
 
 
 def check_segments(database: Database, by: str, *tables: RunTable) -> None:

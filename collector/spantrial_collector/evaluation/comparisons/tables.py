@@ -16,6 +16,7 @@ from spantrial_collector.evaluation.labels.matching import random_labels
 from spantrial_collector.evaluation.runs.models import Run
 from spantrial_collector.evaluation.runs.scope import Scope
 from spantrial_collector.ingest import attributes as attr
+from spantrial_collector.store.arrays import to_numpy
 from spantrial_collector.store.database import Cursor, Database
 from spantrial_collector.store.sql_files import sql_file
 from spantrial_evalrules.compare.options import RULE_METRICS, Options
@@ -67,7 +68,7 @@ def _load(database: Database, run: Run, label: str, options: Options) -> RunTabl
     @cache
     def session_keys() -> tuple[Ints, Ints]:
         found = database.read(sql_file(__file__, "session_keys"), params)
-        return found["conversation_key"].to_numpy(), found["session_key"].to_numpy()
+        return to_numpy(found["conversation_key"]), to_numpy(found["session_key"])
 
     return RunTable(
         label=label,

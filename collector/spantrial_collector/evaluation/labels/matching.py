@@ -4,6 +4,7 @@ import numpy as np
 import pyarrow as pa
 
 from spantrial_collector.evaluation.runs.models import Run
+from spantrial_collector.store.arrays import to_numpy
 from spantrial_collector.store.database import Database
 from spantrial_collector.store.sql_files import sql_file
 from spantrial_evalrules.errors import NotFound, listing
@@ -30,7 +31,7 @@ def random_sample(queued: pa.Table) -> pa.Table:
 
     So labels that were drawn for a narrower run, such as one day of this one, do not pass for a fair sample.
     """
-    rows = np.flatnonzero(queued["random"].to_numpy())
+    rows = np.flatnonzero(to_numpy(queued["random"]))
     full = np.flatnonzero(np.arange(1, len(rows) + 1) >= LABELLED_SHARE * (rows + 1))
     return queued.take(rows[: full[-1] + 1 if len(full) else 0])
 
@@ -40,7 +41,7 @@ def random_labels(database: Database, run: Run, rule: str, positions: Ints) -> F
     if not database.rows("select 1 from labels where rule_name = ? and random limit 1", [rule]):
         return None
     sample = random_sample(queue(database, run, rule))
-    labelled = sample["position"].to_numpy()
+    labelled = to_numpy(sample["position"])
     labels = np.full(max(labelled.max(initial=0), positions.max(initial=0)) + 1, np.nan)
-    labels[labelled] = sample["label"].to_numpy()
+    labels[labelled] = to_numpy(sample["label"])
     return labels[positions]

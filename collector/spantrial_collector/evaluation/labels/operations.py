@@ -10,6 +10,7 @@ from spantrial_collector.evaluation.runs.conversations import traces_in_context
 from spantrial_collector.evaluation.runs.lifecycle import get_run
 from spantrial_collector.evaluation.runs.models import Run
 from spantrial_collector.store import rows
+from spantrial_collector.store.arrays import to_numpy
 from spantrial_collector.store.service import Service, operation
 from spantrial_evalrules.errors import InvalidInput, NotFound, listing
 from spantrial_evalrules.judge.transcript import transcript
@@ -100,7 +101,7 @@ def calibrate_rule(
     random = len(sample) >= min(FEWEST_RANDOM_LABELS, len(labelled))
     used = sample if random else labelled
     return calibration(
-        rule, used["passed"].to_numpy(), used["label"].to_numpy(), random=random, confidence=confidence
+        rule, to_numpy(used["passed"]), to_numpy(used["label"]), random=random, confidence=confidence
     )
 
 

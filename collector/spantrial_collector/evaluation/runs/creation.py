@@ -141,7 +141,8 @@ def insert_runs(
         }
         for (number,), columns in zip(numbers, runs, strict=True)
     ]
-    cursor.register("new_runs", pa.Table.from_pylist(rows))
+    stored = cursor.sql("from stored_runs limit 0").to_arrow_table().schema
+    cursor.register("new_runs", pa.Table.from_pylist(rows, pa.schema(map(stored.field, rows[0]))))
     cursor.execute(
         "insert into stored_runs by name select *, 'running' as status, 0 as matched, 0 as trace_count, "
         "0 as traces_done, now() as created_at, now() as heartbeat_at from new_runs"

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from spantrial_collector.evaluation.runs.models import VerdictRow
 from spantrial_collector.store import rows
 from spantrial_collector.store.archive.fetch import fetch_spans, unfetched
+from spantrial_collector.store.arrays import to_numpy
 from spantrial_collector.store.database import Cursor
 from spantrial_collector.store.oversized import telling_spans, trace_limit
 from spantrial_collector.store.service import Service, operation
@@ -63,7 +64,7 @@ def read_page(service: Service, run: int, start: int) -> pa.Table:
     if cut:
         context = read(
             sql_file(__file__, "page_context").format(columns=_SELECTED),
-            cut=page.select(_CONVERSATION).take(list(cut.values())),
+            cut=page.select(_CONVERSATION).take(pa.array(cut.values(), pa.int64())),
             page=page.select(["trace_id"]),
         )
         page = pa.concat_tables([page, context], promote_options="default")
@@ -140,7 +141,7 @@ def save_verdicts(
 
 def insert_verdicts(cursor: Cursor, run: int, verdicts: pa.Table) -> None:
     """The first verdict for a trace and rule stands, so work can be retried. A pruned trace gets none."""
-    positions = verdicts["position"].to_numpy()
+    positions = to_numpy(verdicts["position"])
     here = f"run = {run:d} and position between {positions.min()} and {positions.max()}"
     cursor.register("given", verdicts)
     cursor.execute(

@@ -47,4 +47,4 @@ class Pieces:
         while self._conversations and len(rows) < most:
             rows += self._conversations.popleft()
         self._left -= len(rows)
-        return self._page.take(rows)  # unlike a slice, this leaves the page's buffers behind
+        return self._page.take(pa.array(rows, pa.int64()))  # a slice would keep all the page's buffers

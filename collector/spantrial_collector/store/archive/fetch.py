@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
+from spantrial_collector.store.arrays import to_numpy
 from spantrial_collector.store.large_spans import LARGE_SPAN_BYTES
 from spantrial_collector.store.service import Service
 from spantrial_collector.store.sql_files import sql_file
@@ -50,7 +51,7 @@ def fetch_spans(service: Service, condition: str, **tables: pa.Table) -> None:
     from spantrial_collector.store.archive.location import Archive
 
     archive, start = Archive(places["location"][0].as_py()), 0
-    steps = places["bytes_before"].to_numpy() // BYTES_AT_ONCE
+    steps = to_numpy(places["bytes_before"]) // BYTES_AT_ONCE
     for end in [*((steps[1:] != steps[:-1]).nonzero()[0] + 1), len(places)]:
         part, start = places.slice(start, end - start), end
         spans = pa.concat_tables(read_places(archive, part), promote_options="default")

@@ -37,7 +37,7 @@ def refresh_oldest_traces(cursor: Cursor, until: int, batch: int, prices: PriceL
 
 
 def within_limit(traces: pa.Table) -> pa.Table:
-    return traces.filter(pc.field("bytes") <= trace_limit())
+    return traces.filter(pc.less_equal(traces["bytes"], pa.scalar(trace_limit(), pa.int64())))
 
 
 def _refresh_large_trace(cursor: Cursor, stale: pa.Table, batch: int, prices: PriceList) -> bool:

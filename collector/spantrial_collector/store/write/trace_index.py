@@ -9,6 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from spantrial_collector.store import rows
+from spantrial_collector.store.arrays import to_numpy
 from spantrial_collector.store.database import Database
 
 MERGE_AT = 50_000
@@ -62,7 +63,7 @@ class TraceIndex:
     def _load(self) -> None:
         with self._database.cursor() as cursor:
             chunks = cursor.sql(_KNOWN).to_arrow_reader(MERGE_AT)
-            parts = [(_hashes(chunk[0].to_pylist()), chunk[1].to_numpy()) for chunk in chunks]
+            parts = [(_hashes(chunk[0].to_pylist()), to_numpy(chunk[1])) for chunk in chunks]
         self._recent, self._hashes, self._batches = {}, self._hashes[:0], self._batches[:0]
         if parts:
             self._merge(*map(np.concatenate, zip(*parts, strict=True)))
