@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import spantrial as st
-from tests.support.store import store_traces
+from tests.support.store import command, store_traces
 
 FORMAT_1 = Path(__file__).parent / "data" / "format-1"
 
@@ -51,3 +51,10 @@ def test_the_store_takes_new_traces_and_runs(unpacked):
 def test_the_archive_opens(unpacked, monkeypatch):
     monkeypatch.setenv("SPANTRIAL_ARCHIVE", str(unpacked / "archive"))
     assert traces_by_version() == {"v1": [20, 60, 2000, 20], "v2": [20, 60, 2000, 10]}
+
+
+def test_the_store_takes_scores_for_the_traces_that_it_had(unpacked):
+    failed = st.sql("select trace_id from traces where not outcome")[0].to_pylist()
+    (unpacked / "late.csv").write_text("trace_id,outcome\n" + "".join(f"{each},yes\n" for each in failed))
+    assert command("scores", "import", unpacked / "late.csv").output.endswith(": 10 scores (10 new)\n")
+    assert traces_by_version()["v2"] == [20, 60, 2000, 20]

@@ -63,15 +63,15 @@ class LocalCopy:
                     cursor.execute("delete from archive_spans where fetched")
             reader = Reader(service, archive, progress)
             reader.update(Selection())
-            traces = choose(service, choice)
+            traces, scores = choose(service, choice)
             if not dry_run:
                 writer = register_store(service.database, archive.location).writer
                 asked = Erasure(
                     choice.before or now, choice.agent, digest(choice.session), digest(choice.user), [], []
                 )
-                reader.erasures.add(writer, with_traces(service, asked, traces))
+                reader.erasures.add(writer, with_traces(service, asked, traces, scores))
                 reader.erasures.apply(service, writer)
-            return Pruned(len(traces), sum(traces["span_count"].to_pylist()))
+            return Pruned(len(traces), sum(traces["span_count"].to_pylist()), scores=len(scores))
 
     def _provide(self, service: Service, needs: Needs) -> None:
         if needs.traces:

@@ -53,3 +53,4 @@ SCORE_NAME = "gen_ai.evaluation.name"
 SCORE_VALUE = "gen_ai.evaluation.score.value"  # a number or a boolean
 SCORE_LABEL = "gen_ai.evaluation.score.label"  # of a categorical score
 SCORE_COMMENT = "gen_ai.evaluation.explanation"
+EVALUATION_EVENT = "gen_ai.evaluation.result"  # a span event or a log record, with those four attributes

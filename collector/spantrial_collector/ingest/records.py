@@ -35,7 +35,7 @@ class RawSpan(NamedTuple):
 
 
 class RawLog(NamedTuple):
-    """A GenAI log record, in the shape of a span event."""
+    """A GenAI log record, in the shape of a span event. Only a session's or a user's score has empty ids."""
 
     trace_id: str
     span_id: str

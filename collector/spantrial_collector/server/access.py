@@ -17,9 +17,11 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from spantrial_collector.server.metrics import Metrics
 from spantrial_collector.server.otlp_http import SIGNAL_OF_PATH
 from spantrial_collector.server.refusals import Refusal, refusal_response
+from spantrial_collector.server.scores_http import SCORE_PATHS
 from spantrial_collector.server.settings import Settings, is_loopback
 
 OPEN_PATHS = {"/healthz", "/login", "/dashboard.css", "/dashboard.js", "/icon.svg"}  # need no key
+_INGEST_PATHS = {*SIGNAL_OF_PATH, *SCORE_PATHS}
 LOGIN_SECONDS = 7 * 86_400
 _HOST = re.compile(r"\[([^\]]*)\](?::\d*)?|([^:]*)(?::\d*)?")
 # No public DNS can point these at this machine, which is how a page would rebind its own name.
@@ -70,7 +72,9 @@ class Keys:
             problem = "The key is not this collector's" if key else "This collector needs a key"
             raise Refusal(401, f"{problem}; set SPANTRIAL_API_KEY, or send `Authorization: Bearer KEY`.")
         if role < needed:
-            raise Refusal(403, "This key can only send traces; reading needs the collector's API key.")
+            raise Refusal(
+                403, "This key can only send traces and scores; reading needs the collector's API key."
+            )
 
 
 def key_in(authorization: str) -> str:
@@ -95,10 +99,10 @@ class AccessMiddleware:
             if path not in OPEN_PATHS and not self._keys.logins.holds(HTTPConnection(scope)):
                 key = key_in(headers.get("authorization", ""))
                 self._keys.check(
-                    key, Role.INGEST if path in SIGNAL_OF_PATH or path == "/metrics" else Role.FULL
+                    key, Role.INGEST if path in _INGEST_PATHS or path == "/metrics" else Role.FULL
                 )
         except Refusal as refusal:
-            if path in SIGNAL_OF_PATH:
+            if path in _INGEST_PATHS:
                 self._metrics.refuse(refusal)
             browser = refusal.status == 401 and "text/html" in headers.get("accept", "")
             await (_to_login(scope) if browser else refusal_response(headers, refusal))(scope, receive, send)

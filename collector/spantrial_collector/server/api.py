@@ -42,6 +42,7 @@ OPERATION_MODULES = [
     "store.pruning.operations",
     "store.queries.operations",
     "store.remap",
+    "store.scores",
 ]
 
 

@@ -19,6 +19,7 @@ from spantrial_collector.server.api import call_operation
 from spantrial_collector.server.bodies import Budget
 from spantrial_collector.server.receiver import Receiver
 from spantrial_collector.server.refusals import Refusal, media_type, refusal_response
+from spantrial_collector.server.scores_http import SCORE_PATHS, receive_scores
 from spantrial_collector.store.reserve import free_bytes, is_full
 from spantrial_collector.store.service import API_PREFIX, Service
 from spantrial_evalrules.errors import SpantrialError
@@ -35,6 +36,7 @@ def make_app(
 ) -> Starlette:
     routes: list[BaseRoute] = [
         *(Route(path, otlp_http.export, methods=["POST"]) for path in otlp_http.SIGNAL_OF_PATH),
+        *(Route(path, receive_scores, methods=["POST"]) for path in SCORE_PATHS),
         Route(API_PREFIX + "{name}", call_operation, methods=["POST"]),
         Route("/healthz", _health),
         Route("/metrics", _metrics),
@@ -47,6 +49,7 @@ def make_app(
     app.router.redirect_slashes = False  # exporters count a redirect as success
     app.router.default = partial(_pages, load_dashboard)
     app.state.service, app.state.receiver, app.state.keys = service, receiver, keys
+    app.state.score_gauges = metrics.ScoreGauges(service)
     app.state.max_lag = max_lag
     app.state.api_budget = Budget()  # apart from the receiver's, so that a flood of spans does not stop reads
     return app
@@ -79,6 +82,7 @@ async def _metrics(request: Request) -> Response:
         spool_unreadable_files=len(service.unreadable),
         disk_free_bytes=free_bytes(service.data_dir),
         archive_lag_seconds=service.archive_lag_seconds(),
+        **await run_in_threadpool(request.app.state.score_gauges.read),
     )
     return Response(text, media_type=metrics.CONTENT_TYPE)
 

@@ -10,11 +10,12 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from typing import Self
 
+from starlette.datastructures import Headers
 from starlette.requests import ClientDisconnect, Request
 
 from spantrial_collector.ingest.otlp.limits import MAX_BODY_BYTES
 from spantrial_collector.server.refusals import Refusal
-from spantrial_evalrules.errors import InvalidInput, Unavailable
+from spantrial_evalrules.errors import InvalidInput, Unavailable, listing
 
 ENCODINGS = ("identity", "gzip", "deflate")
 # A body takes several times its size on its way to the disk. The budget has room for the largest.
@@ -107,6 +108,13 @@ async def read_body(request: Request, reservation: Reservation) -> bytes:
     except ClientDisconnect:
         raise InvalidInput("The sender went away in the middle of its request.") from None
     return b"".join(chunks)
+
+
+def content_encoding(headers: Headers) -> str:
+    encoding = headers.get("content-encoding", "").strip().lower() or "identity"
+    if encoding not in ENCODINGS:
+        raise Refusal(415, f"The Content-Encoding {encoding[:100]!r} is not one of {listing(ENCODINGS)}.")
+    return encoding
 
 
 def decompress(body: bytes, encoding: str) -> bytes:

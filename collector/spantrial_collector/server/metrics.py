@@ -3,14 +3,17 @@
 import logging
 import time
 from collections import Counter
+from contextlib import suppress
 
 from spantrial_collector.ingest.records import Batch
 from spantrial_collector.server.refusals import OTLP_REFUSALS, http_status
-from spantrial_evalrules.errors import SpantrialError
+from spantrial_collector.store.service import Service
+from spantrial_evalrules.errors import SpantrialError, Unavailable
 from spantrial_evalrules.plaintext import one_line
 
 CONTENT_TYPE = "text/plain; version=0.0.4"
 WARN_EVERY_SECONDS = 10.0
+REST_PER_SECOND_OF_COUNTING = 50
 
 _HELP = {
     "spans_accepted_total": "Spans acknowledged over OTLP, duplicates included.",
@@ -18,8 +21,12 @@ _HELP = {
     "spans_rejected_total": "Invalid spans in requests that were otherwise accepted.",
     "log_records_accepted_total": "GenAI log records acknowledged over OTLP.",
     "log_records_rejected_total": "Invalid GenAI log records.",
-    "requests_accepted_total": "OTLP requests that were accepted.",
-    "requests_refused_total": "OTLP requests that were refused whole, by HTTP status.",
+    "scores_accepted_total": "Scores acknowledged at the scores endpoints. The SDK's count as spans.",
+    "scores_rejected_total": "Invalid scores in Langfuse's requests that were otherwise accepted.",
+    "scores_stored": "Scores in the store, however they came.",
+    "scores_unmatched": "Stored scores whose trace, session or user is not stored.",
+    "requests_accepted_total": "Requests with OTLP or scores that were accepted.",
+    "requests_refused_total": "Such requests that were refused whole, by HTTP status.",
     "commits_total": "Commits of spans; requests that wait together share one.",
     "pending_bytes": "Request bodies that are being received or wait for a commit.",
     "write_ahead_log_bytes": "The size of the store's write-ahead log.",
@@ -30,6 +37,26 @@ _HELP = {
 }
 
 log = logging.getLogger("spantrial")
+
+
+class ScoreGauges:
+    """Counting reads every score, so a large store gives its last counts for a while."""
+
+    def __init__(self, service: Service) -> None:
+        self._service = service
+        self._counts: dict[str, int] = {}
+        self._good_until = 0.0
+
+    def read(self) -> dict[str, int]:
+        started = time.monotonic()
+        if started >= self._good_until and not self._service.rewriting.is_set():
+            with suppress(Unavailable):  # the other metrics matter most when the store is in trouble
+                [self._counts] = self._service.database.rows(
+                    "select count(*) as scores_stored, count(*) - count(trace_id) as scores_unmatched "
+                    "from matched_scores"
+                )
+            self._good_until = started + (time.monotonic() - started) * REST_PER_SECOND_OF_COUNTING
+        return self._counts
 
 
 class Metrics:
@@ -49,6 +76,13 @@ class Metrics:
         if rejections.rejected:
             counts[f"{items}_rejected_total"] += rejections.rejected
             self._warn(200, f"Rejected {rejections.rejected} of a request's {items}: {rejections.reason}")
+
+    def accept_scores(self, accepted: int, rejections: list[str]) -> None:
+        self._counts.update(
+            requests_accepted_total=1, scores_accepted_total=accepted, scores_rejected_total=len(rejections)
+        )
+        if rejections:
+            self._warn(200, f"Rejected {len(rejections)} of a request's scores: {rejections[0]}")
 
     def refuse(self, error: SpantrialError) -> None:
         status = http_status(error)

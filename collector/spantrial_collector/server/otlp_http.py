@@ -5,10 +5,10 @@ from google.protobuf.json_format import MessageToDict
 from starlette.requests import Request
 from starlette.responses import Response
 
-from spantrial_collector.server.bodies import ENCODINGS, Reservation, read_body
+from spantrial_collector.server.bodies import Reservation, content_encoding, read_body
 from spantrial_collector.server.receiver import LOGS, TRACES, Receiver
 from spantrial_collector.server.refusals import JSON, PROTOBUF, Refusal, media_type
-from spantrial_evalrules.errors import SpantrialError, listing
+from spantrial_evalrules.errors import SpantrialError
 
 _PATHS = {"/v1/traces": TRACES, "/v1/logs": LOGS, "/api/public/otel/v1/traces": TRACES}  # the last: Langfuse
 # Exporters count a redirect as success and do not follow it, so a trailing slash is served as it is.
@@ -18,12 +18,10 @@ SIGNAL_OF_PATH = {path + end: signal for path, signal in _PATHS.items() for end 
 async def export(request: Request) -> Response:
     receiver: Receiver = request.app.state.receiver
     kind = media_type(request.headers)
-    encoding = request.headers.get("content-encoding", "").strip().lower() or "identity"
     try:
         if kind not in (PROTOBUF, JSON):
             raise Refusal(415, f"The Content-Type must be {PROTOBUF} or {JSON}, not {kind[:100]!r}.")
-        if encoding not in ENCODINGS:
-            raise Refusal(415, f"The Content-Encoding {encoding[:100]!r} is not one of {listing(ENCODINGS)}.")
+        encoding = content_encoding(request.headers)
         with Reservation(receiver.budget) as reservation:
             body = await read_body(request, reservation)
             signal = SIGNAL_OF_PATH[request.scope["path"]]

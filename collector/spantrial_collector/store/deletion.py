@@ -3,7 +3,7 @@
 - `trace_id`, or a name that ends in `_trace_id` other than the sender's: the row goes with that trace.
 - `run` and `position`, without `trace_id`: the row goes with the trace at that place in the run.
 - `session_id` or `user_id`, without `trace_id`: the row goes when that session or user has no trace left.
-- A score goes with whichever of the three it names.
+- Scores are left to pruning: they stay when the runs of a trace are only regrouped.
 - `scope`: a JSON object, in which such a session or user is replaced by PRUNED.
 """
 
@@ -25,6 +25,7 @@ _NOT_RENAMED = {"stored_spans", "stored_traces", "stale_traces", "waiting_logs",
 def delete_chosen(cursor: Cursor, user: str | None, session: str | None) -> None:
     """Delete the traces in the temporary table `chosen`."""
     tables: dict[str, list[str]] = dict(cursor.execute(sql_file(__file__, "columns")).fetchall())
+    del tables["stored_scores"]
     cursor.execute(
         "update stored_runs s set pruned = pruned + traces from (select run, count(*) as traces "
         "from run_traces semi join chosen using (trace_id) group by run) gone where s.run = gone.run"
@@ -60,7 +61,6 @@ def delete_chosen(cursor: Cursor, user: str | None, session: str | None) -> None
     for key in "session_id", "user_id":
         for table in (table for table, columns in untraced.items() if key in columns):
             cursor.execute(f"delete from {table} where {key} in (from gone_{key})")
-        cursor.execute(f"delete from stored_scores where {key} in (from gone_{key})")
         if user is not None or session is not None:
             gone = {name for (name,) in cursor.execute(f"from gone_{key}").fetchall()} - {None}
             for table in (table for table, columns in tables.items() if "scope" in columns):

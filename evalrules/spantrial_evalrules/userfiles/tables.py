@@ -14,6 +14,7 @@ from spantrial_evalrules.userfiles.text import FilePath, read_text
 
 SEPARATORS = ",;\t|"
 _NAMES_SHOWN = 8
+_HEADER_CHARACTERS = 1 << 20
 HEADER_WITHIN = 50  # rows; what stands above the header is a title
 
 
@@ -33,7 +34,14 @@ def read_csv(path: FilePath, required: Sequence[str | Sequence[str]], advice: st
 
     `advice` ends the error for a file without such a row.
     """
-    text = read_text(path)
+    names, rows = csv_cells(path, read_text(path), required, advice)
+    return [CsvRow(line, {n: c for n, c in zip(names, cells, strict=True) if n}) for line, cells in rows]
+
+
+def csv_cells(
+    path: FilePath, text: str, required: Sequence[str | Sequence[str]], advice: str = ""
+) -> tuple[list[str], Iterator[tuple[int, list[str]]]]:
+    """As `read_csv`, for a large `text`: the columns' names, and each row's line with a cell for each."""
     csv.field_size_limit(max(csv.field_size_limit(), len(text)))
     wanted = [[names] if isinstance(names, str) else list(names) for names in required]
     found = [match for separator in SEPARATORS if (match := _find_header(text, separator, wanted))]
@@ -45,18 +53,21 @@ def read_csv(path: FilePath, required: Sequence[str | Sequence[str]], advice: st
     names = [column_name(cell) for cell in header]
     if repeated := [name for name, count in Counter(names).items() if name and count > 1]:
         raise InvalidInput(f"{path} has more than one column named {listing(repeated)}; rename them.")
-    rows = []
-    try:
-        for line, cells in _rows(text, separator):
-            if line > header_line and cells != header:
-                rows.append(CsvRow(line, _named(line, cells, names, separator)))
-    except InvalidInput as error:
-        raise InvalidInput(f"{path}, {error}") from None
-    return rows
+
+    def rows() -> Iterator[tuple[int, list[str]]]:
+        try:
+            for line, cells in _rows(text, separator):
+                if line > header_line and cells != header:
+                    fits = len(cells) == len(names)
+                    yield line, cells if fits else _fitted(line, cells, len(names), separator)
+        except InvalidInput as error:
+            raise InvalidInput(f"{path}, {error}") from None
+
+    return names, rows()
 
 
 def _find_header(text: str, separator: str, wanted: list[list[str]]) -> tuple[int, str, list[str]] | None:
-    for line, cells in islice(_rows(text, separator, strict=False), HEADER_WITHIN):
+    for line, cells in islice(_rows(text[:_HEADER_CHARACTERS], separator, strict=False), HEADER_WITHIN):
         names = set(map(column_name, cells))
         if all(names.intersection(choices) for choices in wanted):
             return line, separator, cells
@@ -77,10 +88,9 @@ def _rows(text: str, separator: str, *, strict: bool = True) -> Iterator[tuple[i
         raise InvalidInput(f'line {line}: a quote is not closed or not doubled ("") ({error}).') from None
 
 
-def _named(line: int, cells: list[str], names: list[str], separator: str) -> dict[str, str]:
-    if any(cells[len(names) :]):
+def _fitted(line: int, cells: list[str], count: int, separator: str) -> list[str]:
+    if any(cells[count:]):
         raise InvalidInput(
-            f"line {line}: {len(cells)} cells under {len(names)} columns; quote text with {separator!r}."
+            f"line {line}: {len(cells)} cells under {count} columns; quote text with {separator!r}."
         )
-    padded = cells + [""] * (len(names) - len(cells))
-    return {name: cell for name, cell in zip(names, padded, strict=False) if name}
+    return (cells + [""] * count)[:count]

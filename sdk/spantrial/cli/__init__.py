@@ -20,6 +20,7 @@ MODULES = {
     "monitors": "monitors",
     "replay": "replay",
     "tasks": "tasks",
+    "scores": "scores",
     "labels": "labels",
     "init": "init",
     "run": "run",

@@ -10,8 +10,8 @@ from spantrial.client import service
 from spantrial.progress import progress_bar
 from spantrial.tracing.capture.privacy import Privacy
 from spantrial_collector.evaluation.runs.scope import parse_time
+from spantrial_collector.ingest.pseudonyms import PSEUDONYM_PREFIX
 from spantrial_collector.store.pruning.operations import (
-    PSEUDONYM_PREFIX,
     Choice,
     Pruned,
     count_pseudonyms,
@@ -32,7 +32,12 @@ def erase(
         for user, session in product(names.get("user", [None]), names.get("session", [None]))
     ]
     results = _erase_each(choices, dry_run)
-    pruned = replace(results[0], traces=sum(r.traces for r in results), spans=sum(r.spans for r in results))
+    pruned = replace(
+        results[0],
+        traces=sum(r.traces for r in results),
+        spans=sum(r.spans for r in results),
+        scores=sum(r.scores for r in results),
+    )
     report(pruned)
 
     counts = service().call(count_pseudonyms)
@@ -44,7 +49,7 @@ def erase(
         "(--hash-key, or SPANTRIAL_HASH_KEY); where none was set, erase by the pseudonym itself."
         for kind in masked
     )
-    if not pruned.traces and not dry_run:
+    if not (pruned.traces or pruned.scores or dry_run):
         tried = " and ".join(f"{kind} {' or '.join(map(repr, each))}" for kind, each in names.items())
         narrowed = " among those that meet the other options" if choice.before or choice.agent else ""
         nothing = f"Nothing was erased: no trace{narrowed} has {tried}."
@@ -76,5 +81,7 @@ def _erase_each(choices: list[Choice], dry_run: bool) -> list[Pruned]:
         )
 
     # Each erasure rewrites the store, so a name that matches nothing is left out.
-    matching = [choice for choice in choices if len(choices) == 1 or call(choice, True).traces]
+    matching = [
+        each for each in choices if len(choices) == 1 or (found := call(each, True)).traces or found.scores
+    ]
     return [call(choice, dry_run) for choice in matching or choices[:1]]

@@ -24,7 +24,7 @@ def command(
     hash_key: str | None,
     dry_run: bool,
 ) -> None:
-    """Delete traces, with their spans, verdicts and labels.
+    """Delete traces, with their spans, scores, verdicts and labels.
 
     A trace goes if it meets every option given. With --session or --user the store is also rewritten, so that
     no file keeps their text; that needs room for a copy of it. Only those two erase from an archive.
@@ -34,9 +34,10 @@ def command(
     from spantrial_collector.store.pruning.operations import Choice, Pruned, prune
 
     def report(pruned: Pruned) -> None:
-        counts = (pruned.traces, "trace"), (pruned.spans, "span")
-        traces, spans = (f"{n:,} {noun}{'s' * (n != 1)}" for n, noun in counts)
-        click.echo(f"{'Would prune' if dry_run else 'Pruned'} {traces} and {spans}.")
+        counts = (pruned.traces, "trace"), (pruned.spans, "span"), (pruned.scores, "score")
+        traces, spans, scores = (f"{n:,} {noun}{'s' * (n != 1)}" for n, noun in counts)
+        what = f"{traces}, {spans} and {scores}" if pruned.scores else f"{traces} and {spans}"
+        click.echo(f"{'Would prune' if dry_run else 'Pruned'} {what}.")
         for archive in pruned.archives:
             click.echo(f"The archive {archive} keeps the copies that it has.", err=True)
 

@@ -36,6 +36,9 @@ _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 )
 @click.option("--api-key", envvar="SPANTRIAL_API_KEY", show_envvar=True, help="Allows everything.")
 @click.option("--ingest-key", envvar="SPANTRIAL_INGEST_KEY", show_envvar=True, help="Allows only sending.")
+@click.option(
+    "--hash-key", envvar="SPANTRIAL_HASH_KEY", show_envvar=True, help="To match scores to masked ids."
+)
 @click.option("--tls-cert", type=_FILE, help="A PEM certificate chain, for HTTP and gRPC.")
 @click.option("--tls-key", type=_FILE, help="Its PEM private key.")
 def command(data_dir: str | None, **given: Any) -> None:
@@ -43,7 +46,7 @@ def command(data_dir: str | None, **given: Any) -> None:
     from spantrial_collector.serve import serve
     from spantrial_collector.server.settings import Settings
 
-    for name in "memory_limit", "workers":  # the store reads them there, also outside a collector
+    for name in "memory_limit", "workers", "hash_key":  # the store reads them there, also outside a collector
         if value := given.pop(name):
             os.environ[f"SPANTRIAL_{name.upper()}"] = value
     serve(target.resolve(data_dir=data_dir).data_dir, Settings(**given))

@@ -7,7 +7,7 @@ from starlette.requests import Request
 
 import spantrial as st
 from spantrial.tracing.capture.masks import mask_secrets
-from spantrial.tracing.capture.personal import mask_personal
+from spantrial_collector.ingest.personal import mask_personal
 from tests.support.fake_models import Reply
 from tests.support.tracing import rows, spans, spooled_bytes, traces
 

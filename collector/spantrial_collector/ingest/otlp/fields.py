@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+from spantrial_collector.ingest import attributes as attr
 from spantrial_collector.ingest.otlp.limits import MAX_INT64, MAX_NESTING
 from spantrial_collector.ingest.records import Attributes, Batch, RawLog
 
@@ -67,8 +68,15 @@ def add_log(
     elif not (isinstance(name, str) and name.startswith("gen_ai.")):
         batch.ignored += time_ns > 0  # a span that is read as a log record has no time
         return
-    check_ids(trace_id, span_id)
     if body is not None:
         attributes = attributes | (body if isinstance(body, dict) else {"content": body})
+    if name != attr.EVALUATION_EVENT or trace_id.strip("0"):
+        check_ids(trace_id, span_id)
+    elif attributes.keys() & {attr.CONVERSATION_ID, "session.id", attr.USER_ID}:
+        trace_id = span_id = ""
+    else:
+        raise Rejected(
+            f"an evaluation needs the ids of its span, or {attr.CONVERSATION_ID}, or {attr.USER_ID}"
+        )
     event = {"name": name, "time_ns": checked_time(time_ns), "attributes": attributes}
     batch.logs.append(RawLog(trace_id, span_id, event))

@@ -21,7 +21,8 @@ _ROWS_OF_KIND = {
     "from spans_in_batches($first, $last)",
     "logs": "select trace_id, span_id, event from waiting_logs where batch between $first and $last",
     "signals": "select * exclude (received_at, batch) from signals where batch between $first and $last",
-    "scores": "select * exclude (received_at, batch) from stored_scores where batch between $first and $last",
+    "scores": "select * exclude (received_at, batch) from stored_scores "
+    "where batch between $first and $last order by batch",
     # Last, so that a reader finds the spans of every row that it sees.
     "traces": "select * exclude (first_batch, batch, received_at, id_tail, score_batch, traced_outcome) "
     "replace (if(score_batch is null, outcome, traced_outcome) as outcome) from stored_traces "

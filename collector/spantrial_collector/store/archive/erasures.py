@@ -27,7 +27,7 @@ _KEYS_OF_KIND = {
     "index": ["trace_id"],
     "traces": ["trace_id", "sender_trace_id"],
     "signals": ["session_id"],
-    "scores": ["trace_id", "session_id", "user_id", "time"],
+    "scores": ["score_id", "trace_id", "session_id", "user_id", "time"],
 }
 _TRACE_ID_LENGTH = 32
 
@@ -44,11 +44,12 @@ class Erasure:
     session_digests: list[str]  # of those traces
     # Of runs that share an OTLP trace with others: for each span, the sender's trace id and then its own.
     span_keys: list[str] = field(default_factory=list)
+    score_ids: list[str] = field(default_factory=list)
 
 
 _SCHEMA = pa.schema(
     dict.fromkeys(["before", "agent", "session_digest", "user_digest"], pa.string())
-    | dict.fromkeys(["trace_ids", "session_digests", "span_keys"], pa.list_(pa.string()))
+    | dict.fromkeys(["trace_ids", "session_digests", "span_keys", "score_ids"], pa.list_(pa.string()))
 )
 
 
@@ -65,6 +66,7 @@ class Erasures:
         self._trace_ids: set[str] = set()
         self._sessions: set[str] = set()
         self._span_keys: set[str] = set()
+        self._score_ids: set[str] = set()
 
     def refresh(self) -> bool:
         """Whether there are new ones."""
@@ -74,6 +76,7 @@ class Erasures:
             self._trace_ids.update(erasure.trace_ids)
             self._sessions.update(erasure.session_digests)
             self._span_keys.update(erasure.span_keys)
+            self._score_ids.update(erasure.score_ids)
         return bool(new)
 
     @property
@@ -91,6 +94,8 @@ class Erasures:
             erased.append(_where(rows["session_id"], lambda name: digest(name) in self._sessions))
         if "span_id" in keys and self._span_keys:
             erased.append(pa.array([key in self._span_keys for key in _span_keys(rows)], pa.bool_()))
+        if "score_id" in keys:
+            erased.append(_where(rows["score_id"], self._score_ids.__contains__))
         if "user_id" in keys:
             users = {each.user_digest for each in self._by_path.values()}
             for user in filter(
@@ -102,11 +107,17 @@ class Erasures:
         return rows.filter(pc.invert(reduce(pc.or_, erased)))
 
     def _publish(self, service: Service, writer: str, erasure: Erasure) -> None:
-        """Add the erasure, if this store has traces that meet it and that no erasure names yet."""
+        """Add the erasure, if this store has traces or scores that meet it and that no erasure names yet."""
         found = with_traces(
-            service, erasure, choose(service, _choice(service, replace(erasure, trace_ids=[], span_keys=[])))
+            service,
+            erasure,
+            *choose(service, _choice(service, replace(erasure, trace_ids=[], span_keys=[], score_ids=[]))),
         )
-        if not (self._trace_ids.issuperset(found.trace_ids) and self._span_keys.issuperset(found.span_keys)):
+        if not (
+            self._trace_ids.issuperset(found.trace_ids)
+            and self._span_keys.issuperset(found.span_keys)
+            and self._score_ids.issuperset(found.score_ids)
+        ):
             self.add(writer, found)
 
     def reopen(self, service: Service, rows: pa.Table) -> None:
@@ -162,7 +173,7 @@ def _span_keys(rows: pa.Table) -> list[str]:
     return [a + b for a, b in zip(rows["trace_id"].to_pylist(), rows["span_id"].to_pylist(), strict=True)]
 
 
-def with_traces(service: Service, erasure: Erasure, traces: pa.Table) -> Erasure:
+def with_traces(service: Service, erasure: Erasure, traces: pa.Table, score_ids: list[str]) -> Erasure:
     """The archive has senders' trace ids, so a run that shares its id with others is named span by span."""
     shared = service.database.read(
         "select sender_trace_id || span_id as key, sender_trace_id from stored_spans "
@@ -173,14 +184,19 @@ def with_traces(service: Service, erasure: Erasure, traces: pa.Table) -> Erasure
     sessions: Sequence[str] = traces["session_id"].drop_null().unique().to_pylist()
     digests = [str(digest(session)) for session in sessions]
     return replace(
-        erasure, trace_ids=sorted(whole), session_digests=digests, span_keys=shared["key"].to_pylist()
+        erasure,
+        trace_ids=sorted(whole),
+        session_digests=digests,
+        span_keys=shared["key"].to_pylist(),
+        score_ids=score_ids,
     )
 
 
 def _choice(service: Service, erasure: Erasure) -> Choice:
     def name(column: str, wanted: str | None) -> str | None:
         """The stored name with this digest. If there is none, the digest itself, which matches nothing."""
-        sql = f"from (select distinct {column} as name from stored_traces) where sha256(name) = ?"
+        names = f"select {column} as name from stored_traces union select {column} from stored_scores"
+        sql = f"from ({names}) where sha256(name) = ?"
         return wanted and next((row["name"] for row in service.database.rows(sql, [wanted])), wanted)
 
     session, user = name("session_id", erasure.session_digest), name("user_id", erasure.user_digest)
@@ -188,4 +204,6 @@ def _choice(service: Service, erasure: Erasure) -> Choice:
     if erasure.span_keys or erasure.trace_ids:
         given = pa.table({"key": pa.array([*erasure.span_keys, *erasure.trace_ids], pa.string())})
         runs = service.database.read(sql_file(__file__, "erased_runs"), given=given)["trace_id"].to_pylist()
-    return Choice(erasure.before, erasure.agent, session, user, [*erasure.trace_ids, *runs])
+    return Choice(
+        erasure.before, erasure.agent, session, user, [*erasure.trace_ids, *runs], erasure.score_ids
+    )

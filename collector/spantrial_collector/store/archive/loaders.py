@@ -12,7 +12,8 @@ from spantrial_collector.store.archive.fetch import fetch_spans
 from spantrial_collector.store.rows import RAW_COLUMNS, Row, raw_spans
 from spantrial_collector.store.service import Service
 from spantrial_collector.store.sql_files import sql_file
-from spantrial_collector.store.write.inserts import insert_scores, insert_signals, insert_specs
+from spantrial_collector.store.write.inserts import insert_signals, insert_specs
+from spantrial_collector.store.write.scores import insert_scores
 
 BYTES_AT_ONCE = 32 << 20
 SPANS_PER_COMMIT = 10_000
@@ -65,7 +66,8 @@ def _load_signals(service: Service, rows: pa.Table) -> None:
 
 def _load_scores(service: Service, rows: pa.Table) -> None:
     with service.database.transaction() as cursor:
-        insert_scores(cursor, _tuples(rows), service.writer.next_batch())
+        # Any of them may be an update, at another time, of one in an earlier file.
+        insert_scores(cursor, rows.append_column("sender_id", rows["score_id"]), service.writer.next_batch())
 
 
 def _load_specs(service: Service, rows: pa.Table) -> None:

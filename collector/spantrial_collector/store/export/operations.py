@@ -12,6 +12,7 @@ from spantrial_evalrules.errors import NotFound, listing
 
 _OF_TRACES = "trace_id in (select trace_id from chosen)"
 _SESSION = "conversation_key_of('', agent_id, agent_version, purpose, session_id)"
+_SCORES = "select * exclude (score_id, received_at, batch) from stored_scores"  # `scores` lacks the id
 # Each table, and which of its rows belong with a choice of traces.
 TABLES = {
     "traces": _OF_TRACES,
@@ -21,9 +22,8 @@ TABLES = {
     "eval_runs": f"run_id in (select run_id from verdicts where {_OF_TRACES})",
     "verdicts": _OF_TRACES,
     "labels": _OF_TRACES,
-    "scores": f"{_OF_TRACES} or (trace_id is null and if(session_id is null, "
-    f"user_id in (select user_id from traces where {_OF_TRACES}), "
-    f"session_id in (select session_id from traces where {_OF_TRACES})))",
+    "scores": f"score_id in (select score_id from score_matches where {_OF_TRACES}) "
+    f"or (trace_id is null and session_id in (select session_id from traces where {_OF_TRACES}))",
 }
 
 
@@ -31,7 +31,7 @@ TABLES = {
 def export_table(service: Service, table: str, where: str | None = None) -> pa.RecordBatchReader:
     """`where` is a SQL condition on `traces`."""
     check_table(table)
-    return _rows(service, f"select * from {table}", TABLES[table], where)
+    return _rows(service, _SCORES if table == "scores" else f"select * from {table}", TABLES[table], where)
 
 
 @operation

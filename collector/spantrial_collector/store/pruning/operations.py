@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 
 import pyarrow as pa
 
+from spantrial_collector.ingest.pseudonyms import PSEUDONYM_PREFIX
 from spantrial_collector.store.database import Cursor
 from spantrial_collector.store.deletion import delete_chosen
 from spantrial_collector.store.file import DAMAGED_SUFFIX, rewrite
@@ -16,7 +17,6 @@ from spantrial_collector.store.spool import SUFFIX
 from spantrial_collector.store.sql_files import sql_file
 from spantrial_evalrules.errors import InvalidInput, Unavailable
 
-PSEUDONYM_PREFIX = "masked-"
 _COUNTS = "select count(*), coalesce(sum(span_count), 0)::bigint from chosen"
 _ARCHIVED = "select coalesce(min(batch), 9223372036854775807) from archives where active"
 
@@ -26,17 +26,19 @@ class Pruned:
     traces: int
     spans: int
     archives: list[str] = field(default_factory=list)  # which keep their own copies
+    scores: int = 0
 
 
 @dataclass(frozen=True)
 class Choice:
-    """The traces that meet every condition, and those in `trace_ids`."""
+    """The traces that meet every condition, and what is named by id."""
 
     before: str | None = None
     agent: str | None = None
     session: str | None = None
     user: str | None = None
     trace_ids: Sequence[str] = ()
+    score_ids: Sequence[str] = ()
 
     @property
     def erasing(self) -> bool:
@@ -110,10 +112,12 @@ def _rewrite(service: Service) -> None:
         rewrite(service.database.path)
 
 
-def choose(service: Service, choice: Choice) -> pa.Table:
+def choose(service: Service, choice: Choice) -> tuple[pa.Table, list[str]]:
+    """The traces, and the ids of the scores that go with them."""
     with service.database.cursor() as cursor:
         _choose(cursor, choice)
-        return cursor.sql("select trace_id, session_id, span_count from chosen").to_arrow_table()
+        traces = cursor.sql("select trace_id, session_id, span_count from chosen").to_arrow_table()
+        return traces, [score_id for (score_id,) in cursor.execute("from chosen_scores").fetchall()]
 
 
 def delete(service: Service, choice: Choice) -> tuple[Pruned, list[bytes]]:
@@ -126,21 +130,30 @@ def delete(service: Service, choice: Choice) -> tuple[Pruned, list[bytes]]:
             names = _names(cursor, choice) if choice.erasing else []
             if pruned.traces or choice.erasing:
                 delete_chosen(cursor, choice.user, choice.session)
+            for table in ("stored_scores", "score_matches") if pruned.scores else ():
+                cursor.execute(f"delete from {table} where score_id in (from chosen_scores)")
             if choice == Choice(choice.before):
                 for table in "waiting_logs", "signals":
                     old = f"received_at < ?::timestamptz and batch <= ({_ARCHIVED})"
                     cursor.execute(f"delete from {table} where {old}", [choice.before])
-                cursor.execute(sql_file(__file__, "unmatched_scores"), [choice.before])
+                cursor.execute(
+                    sql_file(__file__, "unmatched_scores").format(archived=_ARCHIVED), [choice.before]
+                )
         if pruned.traces:
             service.writer.forget()
     return pruned, names
 
 
 def _choose(cursor: Cursor, choice: Choice) -> Pruned:
-    cursor.execute(sql_file(__file__, "chosen"), asdict(choice) | {"trace_ids": list(choice.trace_ids)})
+    conditions = asdict(choice) | {"trace_ids": list(choice.trace_ids)}
+    score_ids = list(conditions.pop("score_ids"))
+    cursor.execute(sql_file(__file__, "chosen"), conditions)
     if not choice.erasing:  # the rest waits until the archive has it
         cursor.execute(f"delete from chosen where batch > ({_ARCHIVED})")
-    return Pruned(*cursor.execute(_COUNTS).fetchall()[0])
+    erased = {"session": choice.session, "user": choice.user, "score_ids": score_ids}
+    [(scores,)] = cursor.execute(sql_file(__file__, "chosen_scores"), erased).fetchall()
+    [(traces, spans)] = cursor.execute(_COUNTS).fetchall()
+    return Pruned(traces, spans, scores=scores)
 
 
 def _names(cursor: Cursor, choice: Choice) -> list[bytes]:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import pyarrow as pa
 
+from spantrial_collector.ingest.scores.rows import SCORE_SCHEMA
 from spantrial_collector.store.database import Cursor
 from spantrial_collector.store.rows import (
     SPAN_SCHEMA,
@@ -16,7 +17,9 @@ from spantrial_collector.store.rows import (
     to_table,
     without,
 )
-from spantrial_collector.store.write.prepare import SCORE_SCHEMA, SIGNAL_SCHEMA, Prepared
+from spantrial_collector.store.write.masked_ids import as_in_spans, hash_key
+from spantrial_collector.store.write.prepare import SIGNAL_SCHEMA, Prepared
+from spantrial_collector.store.write.scores import insert_scores
 
 _STALE_SCHEMA = pa.schema({"trace_id": pa.string(), "first_batch": pa.int64(), "bytes": pa.int64()})
 _LOG_SCHEMA = pa.schema(dict.fromkeys(["trace_id", "span_id", "event"], pa.string()))
@@ -74,7 +77,10 @@ def insert_group(
     _insert(cursor, f"stale_traces select *, {batch} from given", stale, _STALE_SCHEMA)
     _insert(cursor, f"waiting_logs select *, {batch}, now() from given", logs, _LOG_SCHEMA)
     insert_signals(cursor, [row for prepared in group for row in prepared.signals], batch)
-    insert_scores(cursor, [row for prepared in group for row in prepared.scores], batch)
+    if parts := [prepared.scores for prepared in group if prepared.scores]:
+        scores = joined(parts, SCORE_SCHEMA)
+        # Without the key nothing can be done for a sender of OTLP, which would drop its spans if refused.
+        insert_scores(cursor, as_in_spans(cursor, scores) if hash_key() else scores, batch)
     insert_specs(cursor, specs)
     return duplicates, bool(stale)
 
@@ -82,13 +88,6 @@ def insert_group(
 def insert_signals(cursor: Cursor, rows: list[Row], batch: int) -> None:
     new = f"select distinct on (span_id) *, now(), {batch} from given anti join signals using (span_id)"
     _insert(cursor, f"signals {new}", rows, SIGNAL_SCHEMA)
-
-
-def insert_scores(cursor: Cursor, rows: list[Row], batch: int) -> None:
-    new = (
-        f"select distinct on (score_id) *, now(), {batch} from given anti join stored_scores using (score_id)"
-    )
-    _insert(cursor, f"stored_scores {new}", rows, SCORE_SCHEMA)
 
 
 def insert_specs(cursor: Cursor, specs: dict[str, str]) -> None:

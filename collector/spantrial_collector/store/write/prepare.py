@@ -10,10 +10,10 @@ import pyarrow as pa
 
 from spantrial_collector.ingest import attributes as attr
 from spantrial_collector.ingest.dialects import map_span
-from spantrial_collector.ingest.dialects.values import as_name, as_text
 from spantrial_collector.ingest.prices import PriceList
 from spantrial_collector.ingest.records import Batch, MappedSpan, RawLog, RawSpan
 from spantrial_collector.ingest.rollup import RolledUp, roll_up_runs
+from spantrial_collector.ingest.scores.rows import event_scores, signal_score
 from spantrial_collector.store.large_spans import LARGE_SPAN_BYTES
 from spantrial_collector.store.rows import (
     SPAN_SCHEMA,
@@ -29,11 +29,6 @@ from spantrial_collector.store.rows import (
 SIGNAL_SCHEMA = pa.schema(
     [(name, pa.string()) for name in ("span_id", "signal", "agent_id", "agent_version", "session_id")]
     + [("count", pa.int64()), ("time", pa.timestamp("us", "UTC"))]
-)
-_SCORE_TEXTS = ("score_id", "trace_id", "span_id", "session_id", "user_id", "name")
-SCORE_SCHEMA = pa.schema(
-    dict.fromkeys(_SCORE_TEXTS, pa.string())
-    | {"value": pa.float64(), "label": pa.string(), "comment": pa.string(), "time": pa.timestamp("us", "UTC")}
 )
 MAX_SIGNAL_COUNT = 2**40
 MANY_ROWS = 64  # fewer are turned into Arrow together with the rest of their commit
@@ -53,7 +48,7 @@ class Prepared:
     traces: dict[str, tuple[int, int, int | None]] = field(default_factory=dict)
     logs: list[RawLog] = field(default_factory=list)
     signals: list[Row] = field(default_factory=list)
-    scores: list[Row] = field(default_factory=list)
+    scores: Rows = field(default_factory=list)
     specs: dict[str, str] = field(default_factory=dict)  # by fingerprint
     span_count: int = 0
     large_bytes: int = 0
@@ -61,21 +56,24 @@ class Prepared:
 
 
 def prepare(batch: Batch, prices: PriceList) -> Prepared:
-    prepared = Prepared(logs=batch.logs, span_count=len(batch.spans))
+    prepared = Prepared(logs=[log for log in batch.logs if log.trace_id], span_count=len(batch.spans))
+    scores: list[Row] = []
     by_trace: defaultdict[str, dict[str, RawSpan]] = defaultdict(dict)
     for raw in batch.spans:
         attributes = raw.attributes
         if attr.SIGNAL in attributes:
             if attributes[attr.SIGNAL] == attr.SCORE:
-                prepared.scores.append(_score_row(raw))
+                scores.append(signal_score(raw))
             else:
                 prepared.signals.append(_signal_row(raw))
             continue
         if attr.SPEC in attributes:
             _add_spec(prepared.specs, raw)
         by_trace[raw.trace_id].setdefault(raw.span_id, raw)
-    kept = len(prepared.signals) + len(prepared.scores) + sum(map(len, by_trace.values()))
+    kept = len(prepared.signals) + len(scores) + sum(map(len, by_trace.values()))
     prepared.duplicates = len(batch.spans) - kept
+    scores += [score for raw in batch.spans if raw.events for score in event_scores(raw)]
+    prepared.scores = scores + [score for record in batch.logs for score in event_scores(record)]
     rows: list[Row] = []
     rolled_up: list[Row] = []
     for trace_id, raws in by_trace.items():
@@ -130,21 +128,6 @@ def _is_object(text: str) -> bool:
         return isinstance(orjson.loads(text), dict)
     except orjson.JSONDecodeError:
         return False
-
-
-def _score_row(raw: RawSpan) -> Row:
-    get = raw.attributes.get
-    subject = attr.SCORE_TRACE_ID, attr.SCORE_SPAN_ID, attr.CONVERSATION_ID, attr.USER_ID
-    value = get(attr.SCORE_VALUE)
-    return (
-        raw.trace_id + raw.span_id,
-        *(as_name(get(key)) for key in subject),
-        as_name(get(attr.SCORE_NAME)) or "",
-        float(value) if isinstance(value, int | float) else None,
-        as_text(get(attr.SCORE_LABEL)),
-        as_text(get(attr.SCORE_COMMENT)),
-        raw.start_ns // 1000,
-    )
 
 
 def _signal_row(raw: RawSpan) -> Row:

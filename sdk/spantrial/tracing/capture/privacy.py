@@ -9,13 +9,14 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from spantrial.tracing.capture import masks
-from spantrial.tracing.capture.personal import mask_personal
 from spantrial.tracing.capture.prefilter import may_hold_secret
 from spantrial.tracing.capture.secret_names import is_secret
 from spantrial.tracing.capture.text import SECRET
 from spantrial.tracing.capture.values import dumps, parse_structure, valid_text
 from spantrial.tracing.report import warn_once
 from spantrial_collector.ingest import splits
+from spantrial_collector.ingest.personal import mask_personal
+from spantrial_collector.ingest.pseudonyms import pseudonym
 
 Mask = Callable[[str], str]
 
@@ -193,7 +194,7 @@ class Privacy:
             return None
 
     def pseudonym(self, text: str) -> str:
-        return f"masked-{self.keyed_hash(text)[:24]}"
+        return pseudonym(self._key, valid_text(text))
 
     def _plain(self, text: str) -> str:
         if self._hook is not None:

@@ -2,6 +2,16 @@
 create or replace temp table matches as
 with
 traffic as not materialized (from stored_traces where purpose = 'production' and agent_id is not null),
+-- Where an OTLP trace holds several runs, its id is the first run's, and a span's id tells which is meant.
+of_spans as materialized (
+    select score_id, s.trace_id
+    from unsettled u
+    join (
+        select sender_trace_id, span_id, trace_id
+        from stored_spans
+        where sender_trace_id is not null and exists (from unsettled where span_id is not null)
+    ) s on s.sender_trace_id = u.trace_id and s.span_id = u.span_id
+),
 of_users as materialized (
     select score_id, time, t.trace_id, t.session_id
     from (from unsettled where user_id is not null) s
@@ -24,7 +34,9 @@ turns as materialized (
     where session_id in (select session_id from of_sessions)
     window in_order as (partition by session_id, agent_id order by start_ns, trace_id)
 )
-select score_id, trace_id from unsettled where trace_id in (
+from of_spans
+union all
+select score_id, trace_id from unsettled anti join of_spans using (score_id) where trace_id in (
     select trace_id from stored_traces where id_tail in (select id_tail(trace_id) from unsettled)
 )
 union all

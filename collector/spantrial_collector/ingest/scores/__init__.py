@@ -1,0 +1,1 @@
+"""Scores from spans, requests and users' files, as rows of one table."""
