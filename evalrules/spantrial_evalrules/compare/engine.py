@@ -40,12 +40,12 @@ MOST_TRACED_TASKS = 500  # more declared cases than this are traffic, not a suit
 def compare(a: RunTable, b: RunTable, options: Options | None = None) -> Comparison:
     """Run `b` against run `a`. If either is live, the test is one that is valid at every look."""
     options = options or Options()
-    matched, notes = _line_up(a, b, options)
+    matched, notes = line_up(a, b, options)
     a, b, rules = matched.a.table, matched.b.table, all_rule_series(matched, options)
     assessed = [
         heed_labels(each, options) for each in assess(matched, select(matched, rules, options), options)
     ]
-    lead = min(assessed, key=_precedence, default=None)
+    lead = min(assessed, key=precedence, default=None)
     if a.trials and b.trials and len(assessed) > 1:
         together, caveats = assess_headline(matched, rules, options)
         lead, assessed, notes = deciding(together, assessed, options), [together, *assessed], notes + caveats
@@ -88,11 +88,11 @@ def compare(a: RunTable, b: RunTable, options: Options | None = None) -> Compari
 
 def flips_between(a: RunTable, b: RunTable, options: Options) -> Sequence[EvalCompareFlip]:
     """The flips of `compare`, without the cost of its tests."""
-    matched, _ = _line_up(a, b, options)
+    matched, _ = line_up(a, b, options)
     return find_flips(matched, all_rule_series(matched, options))[0]
 
 
-def _line_up(a: RunTable, b: RunTable, options: Options) -> tuple[Match, list[str]]:
+def line_up(a: RunTable, b: RunTable, options: Options) -> tuple[Match, list[str]]:
     if options.by and (a.segment is None or b.segment is None):
         raise InvalidInput("Only stored runs have segments; trials files are compared task by task.")
     if (a.live or b.live) and options.pairing == "paired":
@@ -107,7 +107,7 @@ def _line_up(a: RunTable, b: RunTable, options: Options) -> tuple[Match, list[st
     return match(a, b), notes
 
 
-def _precedence(assessed: Assessment) -> tuple[bool, int, float]:
+def precedence(assessed: Assessment) -> tuple[bool, int, float]:
     result = assessed.significance
     size = 0 if isnan(result.delta) else abs(result.delta)
     return assessed.measured.series.left_out, PRECEDENCE.index(result.verdict), -size

@@ -111,7 +111,7 @@ def _measure(matched: Match, series: Series, ends: tuple[Cutoff, Cutoff], option
         everything = None if pairs and matched.a.table.trials else unpaired(values, options.level, parts)
         overall = everything.effect(options.level) if everything else None
         if pairs:
-            return Measured(values, _paired_effect(values, pairs, options), pairs, everything, overall)
+            return Measured(values, effect_over_cases(values, pairs, options), pairs, everything, overall)
         assert overall
         return Measured(values, overall, None, everything, too_recent=too_recent, same_length=bool(parts))
 
@@ -123,7 +123,7 @@ def _measure(matched: Match, series: Series, ends: tuple[Cutoff, Cutoff], option
     return replace(whole, check=check.effect)
 
 
-def _paired_effect(series: Series, pairs: Pairs, options: Options) -> Effect:
+def effect_over_cases(series: Series, pairs: Pairs, options: Options) -> Effect:
     a, b, scale = pairs.a.mean[pairs.cases], pairs.b.mean[pairs.cases], series.scale
     return paired_effect(
         a,

@@ -32,6 +32,7 @@ class Unpaired:
     variation: Variation = Variation(0.0, 0.0)  # noqa: RUF009
     outside: tuple[int, int] = (0, 0)  # each side's conversations from periods that the other lacks
     b_alone: Bools | None = None  # of B's values, those from such periods since the two first ran together
+    weights: tuple[Floats, Floats] | None = None  # of each side's values, unless all are equal
 
     def effect(self, level: float, more_a: int = 0, more_b: int = 0) -> Effect:
         """With `more_a` and `more_b`, as it would be after that many more units like these."""
@@ -69,7 +70,9 @@ def unpaired(series: Series, level: float, strata: tuple[Ints, Ints] | None = No
         weights = _same_mix(weights, strata)
     equal = found.timing != "side_by_side" and not strata
     a_values, b_values = (_values(side, None if equal else w) for side, w in zip(sides, weights, strict=True))
-    return replace(found, samples=summarise(a_values, b_values))
+    return replace(
+        found, samples=summarise(a_values, b_values), weights=None if equal else (weights[0], weights[1])
+    )
 
 
 def _centred(side: Observed, strata: Ints) -> Observed:
