@@ -76,6 +76,27 @@ class Span:
     attributes: dict[str, Any] = field(default_factory=dict)
 
 
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ReceivedScore:
+    """Feedback or a later event, as `st.score` or an import gave it.
+
+    Attributes:
+        name: What it measures.
+        value: True is 1 and false is 0. None for a category.
+        label: The category.
+        comment: The text that came with it.
+        time: When it happened, in UTC.
+        delay_seconds: How long after its trace it happened, or arrived if that was later.
+    """
+
+    name: str
+    value: float | None = None
+    label: str | None = None
+    comment: str | None = None
+    time: datetime | None = None
+    delay_seconds: float = 0.0
+
+
 @dataclass(slots=True, kw_only=True)
 class Trace:
     """One turn of an agent: a row of the `traces` table, with its spans and its conversation.
@@ -107,6 +128,7 @@ class Trace:
         cost_usd: None if the price is unknown.
         span_count: The number of its spans.
         complete: False if spans are known to be missing.
+        scores: Those that belong to it, oldest first. A session's go to its last turn before them.
         load_spans: Fetches `spans` on first use, since they are large and many rules need none.
         conversation: Every turn of its conversation, oldest first.
         turn: Its index in `conversation`.
@@ -138,6 +160,7 @@ class Trace:
     cost_usd: float | None = None
     span_count: int = 0
     complete: bool = True
+    scores: Sequence[ReceivedScore] = ()
     load_spans: Callable[[str], Sequence[Span]] = field(default=lambda _: (), repr=False, compare=False)
     conversation: Sequence[Trace] = field(default=(), repr=False, compare=False)
     turn: int = 0
@@ -183,6 +206,12 @@ class Session:
     def tools(self) -> list[str]:
         """The names of the tools that any turn called, in order."""
         return [tool for trace in self.traces for tool in trace.tools]
+
+    @property
+    def scores(self) -> list[ReceivedScore]:
+        """The scores of all its turns, oldest first."""
+        scores = [score for trace in self.traces for score in trace.scores]
+        return sorted(scores, key=lambda score: score.time.timestamp() if score.time else 0)
 
     @property
     def outcome(self) -> bool | None:

@@ -7,6 +7,8 @@ VerdictStatus = Literal["scored", "unscored", "error"]
 VERDICT_STATUSES = ("scored", "unscored", "error")
 SCORED, UNSCORED, ERROR = range(3)  # the same, as arrays and the store number them
 Level = Literal["trace", "session"]
+DELAY = "delay_seconds"  # the metric of a verdict that rests on a score: how long that took to come
+OUTCOME_SCORE = "outcome"  # the name of the score that a late outcome is, with the value 1 or 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,3 +61,13 @@ class RuleSpec:
     level: Level = "trace"
     ceiling: bool = False
     config: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def reads_scores(self) -> bool:
+        """Whether it is a built-in rule whose verdicts may rest on scores that come later."""
+        return self.kind == "score" or self.runtime == "outcome"
+
+    @property
+    def within_seconds(self) -> float:
+        """How old a session must be for the rule to judge it."""
+        return float(self.config.get("within") or 0) if self.kind == "score" else 0.0

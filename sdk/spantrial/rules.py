@@ -15,6 +15,7 @@ from spantrial_evalrules.rules.custom import Rubric as Rubric
 from spantrial_evalrules.rules.custom import Sql as Sql
 from spantrial_evalrules.rules.custom import rule as rule
 from spantrial_evalrules.rules.loader import load_rules as load_rules
+from spantrial_evalrules.rules.scores import Score as Score
 from spantrial_evalrules.rules.steps import NoErrors as NoErrors
 from spantrial_evalrules.rules.steps import NoLoops as NoLoops
 from spantrial_evalrules.rules.steps import NoToolErrors as NoToolErrors
@@ -24,6 +25,7 @@ from spantrial_evalrules.rules.steps import ToolOrder as ToolOrder
 from spantrial_evalrules.rules.zero_config import Hallucination as Hallucination
 from spantrial_evalrules.rules.zero_config import Sentiment as Sentiment
 from spantrial_evalrules.rules.zero_config import TaskCompletionRate as TaskCompletionRate
+from spantrial_evalrules.trace import ReceivedScore as ReceivedScore
 from spantrial_evalrules.trace import Session as Session
 from spantrial_evalrules.trace import Span as Span
 from spantrial_evalrules.trace import Trace as Trace

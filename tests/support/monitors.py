@@ -65,6 +65,9 @@ class Webhook(LocalServer):
         self.statuses, self.received, self.accepted = list(statuses), [], []
         super().__init__()
 
+    def wait_for(self, count):
+        eventually(lambda: len(self.accepted) >= count)
+
     def answer(self, path, headers, body):
         status = self.statuses.pop(0) if self.statuses else 200
         self.received.append((headers["idempotency-key"], body.decode()))

@@ -16,7 +16,6 @@ from spantrial_collector.evaluation.monitors.models import DEFAULT_IDLE_SECONDS,
 from spantrial_collector.evaluation.runs.lifecycle import get_run
 from spantrial_collector.store.sql_files import sql_file
 from spantrial_evalrules.compare.comparison import Comparison
-from spantrial_evalrules.compare.options import Options
 from spantrial_evalrules.errors import NotFound
 
 CHANGES = {
@@ -64,6 +63,7 @@ def attach(request: PageRequest) -> Response:
         trigger_mode=request.required("trigger_mode"),
         sample_pct=request.number("sample_pct"),
         idle_seconds=request.number("idle_seconds"),
+        guards=[request.text("guards")],
     )
     if request.text("backfill"):
         operations.backfill_monitor(request.service, monitor.name)
@@ -92,6 +92,6 @@ def _card(
         if not card.runs:
             return card, None
         a, b = (get_run(service, run_id) for run_id in card.runs)
-        return card, comparison_without_flips(request, a, b, Options(threshold=monitor.threshold))
+        return card, comparison_without_flips(request, a, b, monitor.options())
     request.live = True
     return card, None

@@ -121,6 +121,7 @@ def _comparison(request: PageRequest) -> Comparison:
         metric=request.text("metric") or "pass_rate",
         threshold=request.number("threshold"),
         by=request.text("by").strip() or None,
+        guards=request.text("guards"),
     )
     if is_running(a) or is_running(b):
         raise Pending

@@ -6,8 +6,10 @@ from spantrial_collector.dashboard.request import PageRequest
 from spantrial_collector.evaluation.runs.creation import named_rule
 from spantrial_evalrules.errors import InvalidInput
 from spantrial_evalrules.rules import ZERO_CONFIGS, Sql
-from spantrial_evalrules.rules.catalogue import BUILT_INS
+from spantrial_evalrules.rules.catalogue import BUILT_INS, make_rule
 from spantrial_evalrules.verdict import RuleSpec
+
+SCORE_OPTIONS = ("good", "threshold", "absent", "within")
 
 
 def choices(request: PageRequest) -> list[tuple[str, str, bool]]:
@@ -29,8 +31,11 @@ def what_it_checks(kind: str) -> str:
 
 def chosen(request: PageRequest) -> list[RuleSpec]:
     specs = [named_rule(request.service, name) for name in request.params.getlist("rule")]
+    if score := request.text("score").strip():
+        given = {name: request.text(f"score_{name}").strip() for name in SCORE_OPTIONS}
+        specs.append(make_rule("score", {"score": score} | {k: v for k, v in given.items() if v}).spec)
     if expression := request.text("sql").strip():
         specs.append(Sql(expression, name=request.text("sql_name").strip()).spec)
     if not specs:
-        raise InvalidInput("Tick at least one rule, or write a SQL rule.")
+        raise InvalidInput("Tick at least one rule, name a score, or write a SQL rule.")
     return specs

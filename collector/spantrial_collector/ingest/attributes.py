@@ -2,6 +2,8 @@
 
 import re
 
+from spantrial_evalrules.verdict import OUTCOME_SCORE as OUTCOME_SCORE
+
 AGENT_NAME = "gen_ai.agent.name"
 AGENT_VERSION = "gen_ai.agent.version"
 CONVERSATION_ID = "gen_ai.conversation.id"
@@ -46,7 +48,6 @@ SESSION_ENDED = "session_ended"  # with AGENT_ID and CONVERSATION_ID
 
 # This signal is kept in the `scores` table. It names a trace, or has CONVERSATION_ID or USER_ID.
 SCORE = "score"
-OUTCOME_SCORE = "outcome"  # the name of the score that a late outcome is, with the value 1 or 0
 SCORE_TRACE_ID = "spantrial.score.trace_id"
 SCORE_SPAN_ID = "spantrial.score.span_id"
 SCORE_NAME = "gen_ai.evaluation.name"

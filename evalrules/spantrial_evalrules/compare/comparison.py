@@ -18,10 +18,13 @@ class Comparison(Findings):
         a: The baseline's evidence, as `b` is the candidate's.
         coverage: How their traces pair up.
         per_rule: Each rule's rates and test. In a suite with several graders, the first is all together.
-        verdict: Over all rules. `exit_code` is 0 for no regression, 1 for one, and 2 for cannot tell.
+        verdict: Over rules and guards. `exit_code` is 0 for no regression, 1 for one, 2 for cannot tell.
         what_changed: The sections of the spec that differ. `spec_changes` has each field.
         flips: Pairs judged differently: `flips_regressed`, then `flips_fixed`, in `flip_groups` by rule.
         measures: Duration, tokens, cost and error rate, which do not affect the verdict.
+        guards: Each guard, held, broken or undecided. A broken one makes the verdict a regression.
+        rises: Cost and p95 duration, where they have no guard and clearly rose by over 25%.
+        split: If `st.split` randomised the traffic, its shares as stated and as seen.
         notes: What to bear in mind.
         by: What the segments are.
         drift: Of live runs, "better", "worse", "no worse" or "wait".

@@ -112,6 +112,16 @@ def whole_conversations(series: Series) -> tuple[Series, Series]:
     return replace(series, a=a, b=b), check
 
 
+def conversation_totals(series: Series) -> Series:
+    """A measure summed over each conversation, so that spreading it over more turns does not lower it."""
+
+    def total(side: Observed) -> Observed:
+        codes, first = np.unique(sessions := side.run.session[side.rows], return_index=True)
+        return replace(side.take(first), values=np.bincount(sessions, side.values)[codes] * 1.0)
+
+    return replace(series, a=total(series.a), b=total(series.b))
+
+
 def _whole(side: Observed, grades: Grades) -> tuple[Observed, Floats]:
     """Also each conversation's failed turns."""
     failed = np.zeros(len(side.run.table), bool)

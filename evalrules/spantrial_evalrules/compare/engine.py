@@ -8,6 +8,7 @@ from spantrial_evalrules.compare import evidence
 from spantrial_evalrules.compare.comparison import Comparison
 from spantrial_evalrules.compare.flips import find_flips
 from spantrial_evalrules.compare.graders import assess_headline, deciding
+from spantrial_evalrules.compare.guards import check_guards, unguarded_rises
 from spantrial_evalrules.compare.labelled import corrected, heed_labels
 from spantrial_evalrules.compare.matching import Match, match
 from spantrial_evalrules.compare.options import DEFAULT_THRESHOLD, Options
@@ -16,9 +17,16 @@ from spantrial_evalrules.compare.segments import by_segment
 from spantrial_evalrules.compare.series import all_rule_series, select
 from spantrial_evalrules.compare.significance import Assessment, assess
 from spantrial_evalrules.compare.spec_diff import changes_across, sections
+from spantrial_evalrules.compare.split_check import check_split
 from spantrial_evalrules.compare.tasks import examine_tasks, reliability
 from spantrial_evalrules.errors import InvalidInput, NotFound, listing
-from spantrial_evalrules.report.results import EvalCompareFlip, EvalCompareRuleDelta, Significance
+from spantrial_evalrules.report.results import (
+    EvalCompareFlip,
+    EvalCompareRuleDelta,
+    Guard,
+    Significance,
+    SplitCheck,
+)
 from spantrial_evalrules.report.wording import in_full
 from spantrial_evalrules.runs.grades import grade
 from spantrial_evalrules.runs.suites import align_tasks
@@ -49,7 +57,8 @@ def compare(a: RunTable, b: RunTable, options: Options | None = None) -> Compari
     if a.trials and b.trials and len(assessed) > 1:
         together, caveats = assess_headline(matched, rules, options)
         lead, assessed, notes = deciding(together, assessed, options), [together, *assessed], notes + caveats
-    verdict = lead.significance.verdict if lead else "insufficient_evidence"
+    guards, split = check_guards(matched, options), check_split(matched)
+    verdict = _overall(lead.significance.verdict if lead else "insufficient_evidence", guards, split)
     per_rule = [_rule_delta(each, options) for each in assessed]
     a_side = evidence.side(matched.a, [series.a_grades for series in rules])
     b_side = evidence.side(matched.b, [series.b_grades for series in rules])
@@ -77,6 +86,9 @@ def compare(a: RunTable, b: RunTable, options: Options | None = None) -> Compari
         flip_groups=flip_groups,
         measures=[] if a.trials else evidence.measures(matched, options),
         notes=[*evidence.notes(matched, a_side, b_side, per_rule), *notes],
+        guards=guards,
+        split=split,
+        rises=unguarded_rises(matched, options),
         by=options.by,
         drift=DRIFT_WORDS[verdict] if matched.live else None,
     )
@@ -105,6 +117,14 @@ def line_up(a: RunTable, b: RunTable, options: Options) -> tuple[Match, list[str
         a, b = (replace(run, rules=[c for c in run.rules if c.spec.name == grader]) for run in (a, b))
     a, b, notes = align_tasks(a, b, exclude=options.unmatched_tasks == "exclude")
     return match(a, b), notes
+
+
+def _overall(of_rules: Decision, guards: list[Guard], split: SplitCheck | None) -> Decision:
+    statuses = {guard.status for guard in guards}
+    if "broken" in statuses:
+        return "regression"
+    blocked = "undecided" in statuses or (split and split.mismatch)
+    return "inconclusive" if blocked and EXIT_CODES[of_rules] == 0 else of_rules
 
 
 def precedence(assessed: Assessment) -> tuple[bool, int, float]:

@@ -26,10 +26,15 @@ class Keyed:
     pair: Ints  # a trace that is in both runs pairs with itself, any other by its turn
     session: Ints
     shared: Bools  # the trace is in both runs
+    eligible: Bools | None = None  # the rows that may be compared; None for all
     # The rest have one entry for each session code.
     user: Ints | None = None  # None where nobody comes back
     start: Floats | None = None
     start_rank: Ints | None = None  # among the sessions of both runs; equal starts have one rank
+
+    @property
+    def randomised(self) -> bool:
+        return self.eligible is not None
 
 
 @dataclass(frozen=True)
@@ -66,7 +71,7 @@ def match(a: RunTable, b: RunTable) -> Match:
     covered = in_both[a_case]
     smaller = covered if len(a) <= len(rest) else in_both[rest]
     keyed = Keyed(a, a_case, a_pair, _sessions(a), a_shared), Keyed(b, b_case, b_pair, _sessions(b), b_shared)
-    keyed = _with_starts(*_with_users(*keyed))
+    keyed = _with_starts(*_with_users(*_within_split(*keyed)))
     cases_cover = bool(smaller.sum() >= PAIRED_FROM * len(smaller) - 1e-9)
     declared = bool(2 * a.declared[covered].sum() > covered.sum())
     return Match(
@@ -75,7 +80,9 @@ def match(a: RunTable, b: RunTable) -> Match:
         pairs=pairs,
         coverage=Coverage(both, len(a) - both, len(b) - both),
         same_traces=bool(a_shared.all() and b_shared.all()),
-        cases_cover=cases_cover and (declared or _same_script(*keyed, in_both, both)),
+        cases_cover=cases_cover
+        and not keyed[1].randomised
+        and (declared or _same_script(*keyed, in_both, both)),
         declared=declared,
     )
 
@@ -100,6 +107,27 @@ def _same_script(a: Keyed, b: Keyed, in_both: Bools, paired_turns: int) -> bool:
     return not strangers and paired_turns >= PAIRED_FROM**2 * min(len(a.table), len(b.table))
 
 
+def _within_split(a: Keyed, b: Keyed) -> tuple[Keyed, Keyed]:
+    """Only traffic that the split placed is random. B's from after it stays, to show a fall after rollout."""
+    if (
+        a.table.split_key is None
+        or b.table.split_key is None
+        or a.table.start is None
+        or b.table.start is None
+    ):
+        return a, b
+    a_keys, b_keys = by_session(a, a.table.split_key)[a.session], by_session(b, b.table.split_key)[b.session]
+    if not (a_keys.any() and b_keys.any()):
+        return a, b
+    afterwards = by_session(b, b.table.start)[b.session] > a.table.start.max()
+
+    def placed(run: Keyed, keys: Ints, eligible: Bools) -> Keyed:
+        units = keys if run.table.user is None else np.where(keys != 0, keys, run.table.user)
+        return replace(run, table=replace(run.table, user=units), eligible=eligible)
+
+    return placed(a, a_keys, a_keys != 0), placed(b, b_keys, (b_keys != 0) | afterwards)
+
+
 def _with_users(a: Keyed, b: Keyed) -> tuple[Keyed, Keyed]:
     if a.table.user is None or b.table.user is None or not (len(a.table) and len(b.table)):
         return a, b
@@ -110,7 +138,11 @@ def _with_users(a: Keyed, b: Keyed) -> tuple[Keyed, Keyed]:
         return a, b
     codes = np.empty(len(keys), np.intp)
     codes[known] = np.unique(keys[known], return_inverse=True)[1]
-    if codes[known].max() < FEWEST_PEOPLE - 1 and set(of_a.tolist()) == set(of_b.tolist()):
+    if (
+        not a.randomised
+        and codes[known].max() < FEWEST_PEOPLE - 1
+        and set(of_a.tolist()) == set(of_b.tolist())
+    ):
         return a, b  # a few ids on both sides, such as guest and member, name kinds of user
     codes[~known] = codes[known].max() + 1 + np.arange(len(keys) - known.sum())  # each a user of their own
     return replace(a, user=codes[: len(of_a)]), replace(b, user=codes[len(of_a) :])

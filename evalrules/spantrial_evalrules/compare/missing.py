@@ -9,6 +9,7 @@ from spantrial_evalrules.compare.series import Observed, Series
 from spantrial_evalrules.stats.arrays import Floats, Ints, mean
 from spantrial_evalrules.stats.chance import differ_over_sessions, differ_within_cases
 from spantrial_evalrules.stats.decision import EXIT_CODES, Decision, Effect, decide, reaches
+from spantrial_evalrules.verdict import DELAY
 
 
 def sensitivity_check(
@@ -101,15 +102,30 @@ def _skipped(series: Series, *, paired: bool) -> tuple[float, float]:
     sides = series.a, series.b
     if not any(len(side.unscored) for side in sides):
         return 0, 0
-    (a, a_keys), (b, b_keys) = (_applied(side, paired) for side in sides)
+    a_verdicts, b_verdicts = (len(side.unscored) + len(side.rows) + len(side.absent) for side in sides)
+    # Some users always answer and some never do, and fewer may answer this month than last.
+    by_user = not paired and any(DELAY in each.column.metrics for each in (series.a_grades, series.b_grades))
+    (a, a_keys), (b, b_keys) = (
+        _applied(s, paired, by_user) for s in (_together(*sides) if by_user else sides)
+    )
     if not (differ_within_cases if paired else differ_over_sessions)(a, a_keys, b, b_keys):
         return 0, 0
     gap = float(b.mean() - a.mean())
-    return max(gap, 0) * len(a), max(-gap, 0) * len(b)
+    return max(gap, 0) * a_verdicts, max(-gap, 0) * b_verdicts
 
 
-def _applied(side: Observed, paired: bool) -> tuple[Floats, Ints]:
-    """For each verdict, whether the rule applied, and its case or else its session."""
-    rows = np.concatenate([side.unscored, side.rows, side.absent])
-    keys = side.run.case if paired else side.run.session
+def _together(a: Observed, b: Observed) -> tuple[Observed, Observed]:
+    """A while B ran, if that is enough of A to go by."""
+    a_start, b_start = a.run.table.start, b.run.table.start
+    if a_start is None or b_start is None:
+        return a, b
+    meanwhile = a.where((a_start >= b_start.min()) & (a_start <= b_start.max()))
+    enough = len(meanwhile.rows) + len(meanwhile.unscored) >= (len(b.rows) + len(b.unscored)) / 10 > 0
+    return (meanwhile if enough else a), b
+
+
+def _applied(side: Observed, paired: bool, by_user: bool) -> tuple[Floats, Ints]:
+    """For each verdict, whether the rule applied, and its case, else its user or its session."""
+    rows, run = np.concatenate([side.unscored, side.rows, side.absent]), side.run
+    keys = run.case if paired else run.user[run.session] if by_user and run.user is not None else run.session
     return (np.arange(len(rows)) >= len(side.unscored)) * 1.0, keys[rows]

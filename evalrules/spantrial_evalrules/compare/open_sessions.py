@@ -21,12 +21,15 @@ class Cutoff(NamedTuple):
     later: int = 0  # conversations that began after it, ended or not
 
 
-def cutoffs(matched: Match) -> tuple[Cutoff, Cutoff]:
-    """For each run, the latest time by which nearly all that began has ended."""
+def cutoffs(matched: Match, young: tuple[Bools, Bools] | None = None) -> tuple[Cutoff, Cutoff]:
+    """For each run, the latest time by which nearly all that began has ended.
+
+    `young` marks further sessions that count as open, since their scores are yet to come.
+    """
     runs = matched.a, matched.b
     pauses = np.concatenate([_pauses(run) for run in runs])
     pause = min(float(np.quantile(pauses, PAUSE_QUANTILE)), LONGEST_PAUSE_SECONDS) if len(pauses) else 0.0
-    return _cutoff(runs[0], pause), _cutoff(runs[1], pause)
+    return _cutoff(runs[0], pause, young and young[0]), _cutoff(runs[1], pause, young and young[1])
 
 
 def before_cutoffs(series: Series, both: tuple[Cutoff, Cutoff]) -> Series:
@@ -44,22 +47,22 @@ def _pauses(run: Keyed) -> Floats:
     if table.start is None or table.as_of is None:
         return np.empty(0)
     later = np.flatnonzero(run.session[1:] == run.session[:-1])[-10_000:] + 1
-    return np.asarray(table.start[later] - _ends(run)[later - 1])
+    return np.asarray(table.start[later] - trace_ends(run)[later - 1])
 
 
-def _ends(run: Keyed) -> Floats:
+def trace_ends(run: Keyed) -> Floats:
     table = run.table
     assert table.start is not None
     return np.asarray(table.start + table.measures.get("duration", np.zeros(len(table))) / 1000)
 
 
-def _cutoff(run: Keyed, pause: float) -> Cutoff:
+def _cutoff(run: Keyed, pause: float, young: Bools | None) -> Cutoff:
     if run.start is None:
         return Cutoff()
     # Where nothing says that a conversation has ended, it may go on until the usual pause has passed.
-    recent = np.zeros(len(run.start), bool)
+    recent = np.zeros(len(run.start), bool) if young is None else young.copy()
     if run.table.as_of is not None and pause > 0:
-        recent[run.session[np.abs(run.table.as_of - _ends(run)) < pause]] = True
+        recent[run.session[np.abs(run.table.as_of - trace_ends(run)) < pause]] = True
     opened = np.sort(np.concatenate([run.start[recent], run.table.waiting]))
     if not len(opened):
         return Cutoff()
@@ -67,4 +70,5 @@ def _cutoff(run: Keyed, pause: float) -> Cutoff:
     ended = np.searchsorted(np.sort(run.start[~recent]), times)
     best = int(np.argmax(ended - HELD_BACK_BY_ONE * np.arange(len(times))))
     later = len(opened) - best + int(ended[-1] - ended[best])
-    return Cutoff(run.start[run.session] < times[best], best, later)
+    early = run.start < times[best] if young is None else (run.start < times[best]) & ~young
+    return Cutoff(early[run.session], best, later)

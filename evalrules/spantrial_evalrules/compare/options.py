@@ -1,11 +1,12 @@
 """What a caller may choose about a comparison."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from numbers import Real
 from typing import Any
 
+from spantrial_evalrules.compare.guard_syntax import guard_texts
 from spantrial_evalrules.errors import InvalidInput, listing
 
 DEFAULT_THRESHOLD = 0.03
@@ -29,6 +30,7 @@ class Options:
         by: A column of `traces` or an attribute, to give deltas by segment.
         grader: Count this grader or rule alone.
         unmatched_tasks: "error" refuses suites whose tasks differ; "exclude" compares the rest.
+        guards: Limits on cost, tokens, errors and duration, such as "cost<=+10%" or "p95<=2s".
     """
 
     metric: str = "pass_rate"
@@ -39,6 +41,7 @@ class Options:
     by: str | None = None
     grader: str | None = None
     unmatched_tasks: str = "error"
+    guards: Sequence[str] = ()
 
     @classmethod
     def of(cls, given: Mapping[str, Any]) -> "Options":
@@ -52,6 +55,7 @@ class Options:
         if not isinstance(self.metric, str):
             raise InvalidInput(f"metric must be a name such as {listing(RULE_METRICS + MEASURES)}.")
         object.__setattr__(self, "metric", COLUMN_NAMES.get(self.metric, self.metric))
+        object.__setattr__(self, "guards", guard_texts(self.guards) if self.guards else ())
         if self.threshold is not None and not (_is_number(self.threshold) and 0 <= self.threshold < math.inf):
             raise InvalidInput(f"threshold must be a number of 0 or more, not {self.threshold!r}.")
         if self.metric in RULE_METRICS and (self.threshold or 0) > 1:

@@ -11,7 +11,7 @@ from spantrial_evalrules.runs.grades import Grades, grade, overruled
 from spantrial_evalrules.runs.table import RuleColumn
 from spantrial_evalrules.stats.arrays import Bools, Floats, Ints, is_binary, mean
 from spantrial_evalrules.stats.unpaired import Scale
-from spantrial_evalrules.verdict import ERROR, SCORED, UNSCORED, RuleSpec
+from spantrial_evalrules.verdict import DELAY, ERROR, SCORED, UNSCORED, RuleSpec
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,9 @@ class Observed:
         absent, unscored = (rows[keep[rows]] for rows in (self.absent, self.unscored))
         return replace(self.take(keep[self.rows]), absent=absent, unscored=unscored)
 
+    def eligible(self) -> "Observed":
+        return self if self.run.eligible is None or self.run.eligible.all() else self.where(self.run.eligible)
+
 
 @dataclass(frozen=True)
 class Series:
@@ -58,6 +61,13 @@ class Series:
     @property
     def left_out(self) -> bool:
         sides = (self.a_grades, self.b_grades)
+        if self.spec.reads_scores:
+            traffic = [side.run.table.start is not None for side in (self.a, self.b)]
+            scored = [DELAY in side.column.metrics for side in sides]
+            if all(traffic) and self.spec.kind == "score":  # its scores are yet to come
+                return False
+            if traffic[0] != traffic[1] and scored == traffic:  # users give none to a replay
+                return True
         return not (
             len(self.a.rows) or len(self.b.rows) or any(s.errors.any() or s.counted.any() for s in sides)
         )
@@ -120,7 +130,7 @@ def measure_series(matched: Match, name: str, sign: int) -> Series:
             recorded = recorded[:0]
         rows, unknown = np.flatnonzero(np.isfinite(recorded)), np.flatnonzero(np.isnan(recorded))
         doubtful = (table.crashed | ~table.complete)[rows]
-        return Observed(run, rows, sign * recorded[rows].astype(float), doubtful, unknown)
+        return Observed(run, rows, sign * recorded[rows].astype(float), doubtful, unknown).eligible()
 
     spec = RuleSpec(name=name, kind="measure", runtime="recorded", fingerprint=name)
     a, b, none = (
@@ -146,7 +156,9 @@ def rule_series(matched: Match, a: RuleColumn | None, b: RuleColumn | None, opti
         sources = (
             None if grades.column.source is None else (grades.column.source * ~grades.crashed)[grades.counted]
         )
-        return Observed(run, rows, values[grades.counted] * 1.0, doubtful, absent, unscored, sources)
+        return Observed(
+            run, rows, values[grades.counted] * 1.0, doubtful, absent, unscored, sources
+        ).eligible()
 
     changed = a.spec.fingerprint != b.spec.fingerprint
     a_seen, b_seen = observe(matched.a, a_grades), observe(matched.b, b_grades)
@@ -172,7 +184,9 @@ def _grader_metric(run: Keyed, grades: Grades, key: str, sign: int) -> Observed:
     values = column.metrics.get(key, np.full(len(column.rows), np.nan))
     known = np.isfinite(values) & (column.status != ERROR) & ~grades.crashed
     rows, absent = column.rows[known], column.rows[~known & (run.table.crashed[column.rows] | grades.errors)]
-    return Observed(run, rows, sign * values[known].astype(float), ~run.table.complete[rows], absent)
+    return Observed(
+        run, rows, sign * values[known].astype(float), ~run.table.complete[rows], absent
+    ).eligible()
 
 
 def _is_highest_in_failures(series: Series, key: str) -> bool:

@@ -6,6 +6,7 @@ import numpy as np
 
 from spantrial_evalrules.compare.cases import Pairs, pair_cases
 from spantrial_evalrules.compare.conversations import lengths_differ, part_lengths, whole_conversations
+from spantrial_evalrules.compare.late_scores import maturity
 from spantrial_evalrules.compare.matching import Match
 from spantrial_evalrules.compare.missing import sensitivity_check
 from spantrial_evalrules.compare.open_sessions import Cutoff, before_cutoffs, cutoffs
@@ -13,9 +14,10 @@ from spantrial_evalrules.compare.options import RULE_METRICS, Options
 from spantrial_evalrules.compare.sample_size import small_sample_advice, too_few
 from spantrial_evalrules.compare.series import Series
 from spantrial_evalrules.compare.unpaired import Unpaired, unpaired
+from spantrial_evalrules.durations import duration_text
 from spantrial_evalrules.report.results import Design, Significance, Unit
 from spantrial_evalrules.report.wording import Figures
-from spantrial_evalrules.stats.arrays import mean
+from spantrial_evalrules.stats.arrays import Bools, mean
 from spantrial_evalrules.stats.decision import (
     EXIT_CODES,
     Decision,
@@ -44,6 +46,7 @@ class Measured:
     refusal: str = ""  # why there can be no verdict
     check: Effect | None = None  # where whole conversations are compared, the second measure of them
     too_recent: int = 0  # conversations that are left out until those begun with them have ended
+    score_delay: float = 0  # the seconds that a session's scores need to come
     same_length: bool = False  # parts of conversations are compared with those of their length
 
 
@@ -97,14 +100,39 @@ def _second_p(measured: Measured, second: Effect | None) -> float:
 
 
 def _measure(matched: Match, series: Series, ends: tuple[Cutoff, Cutoff], options: Options) -> Measured:
-    pairs, too_recent = _pairs(matched, series, options), 0
-    if refusal := _refusal(matched, series):
-        return Measured(
-            series, Effect(a_mean=mean(series.a.values), b_mean=mean(series.b.values)), pairs, refusal=refusal
-        )
-    if pairs is None:
+    series, young, delay, any_score = maturity(series)
+    pairs, too_recent = paired_cases(matched, series, options), 0
+    refusal = _refusal(matched, series)
+    if young and not refusal and (young[0].any() or young[1].any()):
+        ends = cutoffs(matched, young)
         series, too_recent = before_cutoffs(series, ends), ends[0].later + ends[1].later
+        pairs = pairs and pair_cases(series, matched.cases)
+        refusal = _too_young(series, young, delay)
+    elif pairs is None and not refusal:
+        series, too_recent, delay = before_cutoffs(series, ends), ends[0].later + ends[1].later, 0
+    if not (refusal or any_score):
+        refusal = (
+            f"no score named {series.spec.config['score']} has come for these sessions; "
+            "`spantrial scores` lists those that have"
+        )
+    measured = _test(matched, series, pairs, options) if not refusal else None
+    means = Effect(a_mean=mean(series.a.values), b_mean=mean(series.b.values))
+    return replace(
+        measured or Measured(series, means, pairs, refusal=refusal), too_recent=too_recent, score_delay=delay
+    )
 
+
+def _too_young(series: Series, young: tuple[Bools, Bools], delay: float) -> str:
+    for side, own in (series.b, young[1]), (series.a, young[0]):
+        if own.any() and not (len(side.rows) or len(side.unscored) or len(side.absent)):
+            return (
+                f"no session of {side.run.table.label} is {duration_text(delay)} old, "
+                "which its scores need to come; ask again later"
+            )
+    return ""
+
+
+def _test(matched: Match, series: Series, pairs: Pairs | None, options: Options) -> Measured:
     parts = part_lengths(series) if pairs is None and options.metric in RULE_METRICS else None
 
     def test(values: Series, pairs: Pairs | None) -> Measured:
@@ -113,7 +141,7 @@ def _measure(matched: Match, series: Series, ends: tuple[Cutoff, Cutoff], option
         if pairs:
             return Measured(values, effect_over_cases(values, pairs, options), pairs, everything, overall)
         assert overall
-        return Measured(values, overall, None, everything, too_recent=too_recent, same_length=bool(parts))
+        return Measured(values, overall, None, everything, same_length=bool(parts))
 
     if options.metric not in RULE_METRICS or not lengths_differ(series):
         return test(series, pairs)
@@ -136,7 +164,7 @@ def effect_over_cases(series: Series, pairs: Pairs, options: Options) -> Effect:
     )
 
 
-def _pairs(matched: Match, series: Series, options: Options) -> Pairs | None:
+def paired_cases(matched: Match, series: Series, options: Options) -> Pairs | None:
     """None for an unpaired design."""
     if matched.live or options.pairing == "unpaired":
         return None
@@ -153,6 +181,8 @@ def _refusal(matched: Match, series: Series) -> str:
     for table in matched.a.table, matched.b.table:
         if table.pruned and not len(table):
             return f"all {table.pruned:,} traces of {table.label} have been pruned"
+    if series.left_out and (len(series.a.rows) or len(series.b.rows)):
+        return "it rests on scores from users, which a replay does not get, so it is left out"
     if series.left_out:
         return "it applied to no trace on either side, so it is left out"
     if series.only_in:
@@ -204,17 +234,14 @@ def _unit(measured: Measured) -> Unit:
     trials = measured.series.a.run.table.trials
     if measured.pairs:
         return "task" if trials else "case"
-    return (
-        "trial"
-        if trials
-        else "user"
-        if measured.unpaired and measured.unpaired.samples.by_user
-        else "session"
-    )
+    if trials or not (measured.unpaired and measured.unpaired.samples.by_user):
+        return "trial" if trials else "session"
+    return "split key" if measured.series.b.run.randomised else "user"
 
 
 def _with_method(result: Significance, measured: Measured) -> Significance:
     result = replace(result, unit=_unit(measured), whole_conversations=measured.check is not None)
+    result = replace(result, too_recent=measured.too_recent, score_delay_seconds=measured.score_delay)
     if measured.pairs or not (found := measured.unpaired):
         return result
     return replace(
@@ -224,7 +251,6 @@ def _with_method(result: Significance, measured: Measured) -> Significance:
         b_outside=found.outside[1],
         history_hours=found.variation.history_hours,
         period_margin=found.variation.margin,
-        too_recent=measured.too_recent,
         same_length=measured.same_length,
     )
 

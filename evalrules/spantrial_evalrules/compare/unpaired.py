@@ -55,6 +55,7 @@ def unpaired(series: Series, level: float, strata: tuple[Ints, Ints] | None = No
             min(FEWEST_SWITCHES, ideal), SWITCHES_PER_INFORMATION * shared.information, 2
         )
         side_by_side = mixed and shared.information >= LONG_OVERLAP * ideal
+        side_by_side |= series.b.run.randomised and shared.information > 0
         if not side_by_side:
             history = variation(a[0], b[0], level)
             side_by_side = mixed and _overlap_tells_more(series, shared, ideal, history, level)
@@ -73,6 +74,11 @@ def unpaired(series: Series, level: float, strata: tuple[Ints, Ints] | None = No
     return replace(
         found, samples=summarise(a_values, b_values), weights=None if equal else (weights[0], weights[1])
     )
+
+
+def equally_weighted(series: Series) -> Unpaired:
+    """With no regard to time."""
+    return Unpaired(summarise(_values(series.a, None), _values(series.b, None)), series.scale, series.live)
 
 
 def _centred(side: Observed, strata: Ints) -> Observed:

@@ -7,7 +7,7 @@ from math import isfinite
 from spantrial_evalrules.report import tables
 from spantrial_evalrules.report.blocks import Heading
 from spantrial_evalrules.report.data import FLIPS_INCLUDED
-from spantrial_evalrules.report.opening import claim, sentence
+from spantrial_evalrules.report.opening import alarms, claim, sentence
 from spantrial_evalrules.report.outline import changed_values, outline
 from spantrial_evalrules.report.results import EvalCompareFlip, EvalCompareRuleDelta, Findings
 from spantrial_evalrules.report.word_diff import word_diff
@@ -51,7 +51,7 @@ class Layout:
         ]
         self.verdict, _, self.exit = verdict.removeprefix("Verdict: ").removesuffix(")").rpartition(" (")
         self.tone = TONES[comparison.verdict]
-        self.sentence = sentence(comparison)
+        self.sentence, self.alarms = sentence(comparison), list(alarms(comparison))
         improved = any(rule.significance.verdict == "improvement" for rule in comparison.per_rule)
         self.aside = claim(comparison, "improvement") + "." if improved and self.tone != "good" else ""
 

@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from math import isnan
 from typing import NamedTuple
 
+from spantrial_evalrules.durations import duration_text
+from spantrial_evalrules.report.guard_wording import guard_grounds
 from spantrial_evalrules.report.results import EvalCompareRuleDelta, Findings, Side, Significance
 from spantrial_evalrules.report.wording import Figures, counted, lead_rule, percent
 from spantrial_evalrules.stats.decision import EXIT_CODES, Decision
@@ -16,7 +18,7 @@ CLAIMS: dict[Decision, str] = {
     "inconclusive": "It is not yet clear whether {b} is better or worse than {a} on {rules}",
     "insufficient_evidence": "There is too little evidence to compare {b} with {a}",
 }
-RULES_NAMED = 3
+RULES_NAMED, SHARES_NAMED = 3, 6
 DAYS_FROM_HOURS = 48
 VISIBLE_GAP = 0.01
 
@@ -30,7 +32,15 @@ class Sentence(NamedTuple):
 
 
 def sentence(comparison: Findings) -> Sentence:
-    if not (rule := lead_rule(comparison)):
+    rule = lead_rule(comparison)
+    if comparison.split and comparison.split.mismatch and comparison.verdict != "regression":
+        a, b = comparison.a.label, _named(comparison.b)
+        return Sentence(f"{b} cannot be cleared against {a}, as the split is off", comparison.split.mismatch)
+    if comparison.verdict != (rule.significance.verdict if rule else "insufficient_evidence") and (
+        overruled := _overruled(comparison)
+    ):
+        return overruled
+    if not rule:
         return Sentence(claim(comparison, comparison.verdict), "neither run has a rule")
     result = rule.significance
     grounds = result.reason or _figures(comparison, rule)
@@ -40,6 +50,34 @@ def sentence(comparison: Findings) -> Sentence:
     if ";" not in grounds and comparison.exit_code == EXIT_CODES[comparison.verdict]:
         grounds += f", so {_next_step(comparison, result)}"
     return Sentence(claim(comparison, comparison.verdict), grounds)
+
+
+def _overruled(comparison: Findings) -> Sentence | None:
+    """Where something other than the rules decided."""
+    status = "broken" if comparison.verdict == "regression" else "undecided"
+    if not (guards := [guard for guard in comparison.guards if guard.status == status]):
+        return None
+    named = f"the guard{'s' * (len(guards) > 1)} {' and '.join(guard.guard for guard in guards)}"
+    grounds = guards[0].reason or guard_grounds(guards[0])
+    if ";" not in grounds and comparison.exit_code:
+        more = "wait for more traffic" if comparison.drift else "get more evidence before you decide"
+        grounds += f", so {_stop(comparison) if status == 'broken' else more}"
+    b = _named(comparison.b)
+    if status == "broken":
+        return Sentence(f"{b} breaks {named}", grounds)
+    return Sentence(f"{b} passes the rules, but it is not yet clear whether it keeps to {named}", grounds)
+
+
+def alarms(comparison: Findings) -> Iterator[str]:
+    """What the first sentence leaves out, and a reader must not miss."""
+    if (rule := lead_rule(comparison)) and rule.significance.verdict == "regression":
+        for guard in comparison.guards:
+            if guard.status == "broken":
+                yield f"It also breaks the guard {guard.guard}: {guard_grounds(guard)}."
+    if comparison.split and comparison.split.mismatch and comparison.verdict == "regression":
+        yield f"The split is off, which may skew the figures: {comparison.split.mismatch}."
+    for rise in comparison.rises:
+        yield f"Note that {guard_grounds(rise)}. A guard such as {rise.guard} would stop that."
 
 
 def claim(comparison: Findings, verdict: Decision) -> str:
@@ -59,16 +97,29 @@ def claim(comparison: Findings, verdict: Decision) -> str:
 def method(comparison: Findings) -> Iterator[str]:
     """What the unit was, and how time was handled."""
     rule = lead_rule(comparison)
+    if split := comparison.split:
+        shares = [f"{stage.stated_share * 100:.3g}%" for stage in split.stages]
+        shares = shares if len(shares) <= SHARES_NAMED else [shares[0], "...", shares[-1]]
+        seen = "" if split.mismatch else ", and the shares seen agree"
+        at = f"{comparison.b.label} at {', '.join(shares)}"
+        yield f"The traffic was randomised by st.split, with {at}{seen}."
+    for each in comparison.per_rule:
+        if (delay := each.significance.score_delay_seconds) and each.significance.too_recent:
+            left_out = counted(each.significance.too_recent, "session")
+            age = duration_text(delay)
+            yield f"For {each.rule_name}, a session counts once it is {age} old, which leaves out {left_out}."
     if not rule or not rule.significance.units:
         return
     result, a, b = rule.significance, comparison.a.label, comparison.b.label
     if result.design == "paired":
         yield f"The unit is the {result.unit}. Both versions had the same ones, whenever they ran."
+    elif split:
+        yield "The unit is the split's key."
     else:
         yield f"The unit is the {result.unit}{', since users come back' * (result.unit == 'user')}."
     if result.timing and min(result.a_units, result.b_units) > 1:
         yield from _time(comparison, rule)
-    if result.too_recent:
+    if result.too_recent and not result.score_delay_seconds:
         yield f"Left out while some are still open: the latest {counted(result.too_recent, 'session')}."
     if whole := [each.rule_name for each in comparison.per_rule if each.significance.whole_conversations]:
         yield (
@@ -129,16 +180,22 @@ def _next_step(comparison: Findings, result: Significance) -> str:
     if comparison.exit_code == 0:
         return "it can go ahead"
     if comparison.exit_code == 1:
-        return "roll it back" if comparison.drift else "do not release it"
+        return _stop(comparison)
     if result.period_margin >= comparison.threshold:
         return "run the versions side by side, since periods alone differ by more than the threshold"
     if comparison.sessions_needed:
         return f"wait for about {counted(comparison.sessions_needed, f'more {result.unit}')}"
+    if result.too_recent and result.score_delay_seconds:
+        return "wait for the scores of the young sessions"
     if result.too_recent and comparison.drift:
         return "wait for the open sessions to end"
     if comparison.next_command:
         return "recheck the tasks below"
     return "do not decide yet" if result.reason else f"get more {result.unit}s before you decide"
+
+
+def _stop(comparison: Findings) -> str:
+    return "roll it back" if comparison.drift else "do not release it"
 
 
 def _named(side: Side) -> str:

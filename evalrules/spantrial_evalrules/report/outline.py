@@ -5,7 +5,8 @@ from math import isnan
 
 from spantrial_evalrules.report import tables
 from spantrial_evalrules.report.blocks import Command, Heading, Lines, Section
-from spantrial_evalrules.report.opening import method, sentence
+from spantrial_evalrules.report.guard_wording import guard_table
+from spantrial_evalrules.report.opening import alarms, method, sentence
 from spantrial_evalrules.report.results import EvalCompareRuleDelta, Findings, SpecChange, TaskDelta
 from spantrial_evalrules.report.wording import (
     NAMES_SHOWN,
@@ -25,10 +26,13 @@ CHANGES_SHOWN = 8
 
 def outline(comparison: Findings) -> list[Section]:
     sections: list[Section] = [
-        [Heading(str(sentence(comparison))), Lines(list(method(comparison)))],
+        [Heading(str(sentence(comparison))), Lines([*alarms(comparison), *method(comparison)])],
         [Heading(_title(comparison)), tables.evidence(comparison), Lines(list(_coverage(comparison)))],
         [tables.deltas(comparison), Lines(list(_findings(comparison)))],
     ]
+    if comparison.guards:
+        reasons = [f"{guard.guard}: {guard.reason}" for guard in comparison.guards if guard.reason]
+        sections[-1] += [guard_table(comparison), Lines(reasons)]
     if (measures := tables.measures(comparison)).rows:
         sections.append([measures])
     if len(comparison.reliability) > 1:

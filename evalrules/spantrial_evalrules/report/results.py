@@ -10,8 +10,10 @@ from spantrial_evalrules.labels.results import CorrectedDelta
 from spantrial_evalrules.stats.decision import Decision, Drift
 
 Design = Literal["paired", "unpaired"]
-Unit = Literal["task", "case", "trial", "session", "user"]
+Unit = Literal["task", "case", "trial", "session", "user", "split key"]
 Timing = Literal["side_by_side", "before_after"]
+GuardKind = Literal["relative", "change", "level"]
+GuardStatus = Literal["held", "broken", "undecided"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,7 +37,8 @@ class Significance:
         a_outside: Side by side, A's conversations from periods in which B did not run; `b_outside` is B's.
         history_hours: Before and after, the history that shows how periods differ; 0 if it is too short.
         period_margin: What that adds to each side of the interval, in quadrature.
-        too_recent: Conversations left out because they, or others begun before them, are still open.
+        too_recent: Conversations left out because they, or others begun before them, are open or young.
+        score_delay_seconds: How old a session must be to count, so that its scores have come.
     """
 
     design: Design
@@ -62,6 +65,7 @@ class Significance:
     history_hours: float = 0.0
     period_margin: float = 0.0
     too_recent: int = 0
+    score_delay_seconds: float = 0.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -238,6 +242,73 @@ class Measure:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Guard:
+    """One limit on cost, tokens, errors or duration, and whether B keeps to it.
+
+    Attributes:
+        guard: As it was written.
+        status: "held" if the whole interval is within the limit, "broken" if none is, else "undecided".
+        measure: "cost" (USD), "tokens", "error_rate" or "duration" (ms).
+        quantile: Of the duration, such as 0.95; None for a mean.
+        kind: What is limited: B over A, less 1 ("relative"), B minus A ("change"), or B itself ("level").
+        limit: The most that `value` may be.
+        a_value: The measure in A, as `b_value` is in B.
+        value: What is limited, from `ci_lower` to `ci_upper`. An end that has no bound is NaN.
+        per_conversation: Whether it is summed over each conversation, since their lengths differ by version.
+        reason: Why it is undecided, where a wider interval than the limit is not all.
+    """
+
+    guard: str
+    status: GuardStatus
+    measure: str
+    quantile: float | None
+    kind: GuardKind
+    limit: float
+    a_value: float
+    b_value: float
+    value: float
+    ci_lower: float
+    ci_upper: float
+    per_conversation: bool = False
+    reason: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class SplitStage:
+    """A split while it had one set of shares.
+
+    Attributes:
+        started: When its first trace began.
+        stated_share: B's share of what goes to A or B.
+        a_keys: The distinct keys seen under A, as `b_keys` are under B.
+        mismatch: Whether chance cannot explain how far those are from the stated share.
+    """
+
+    started: datetime
+    stated_share: float
+    a_keys: int
+    b_keys: int
+    mismatch: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class SplitCheck:
+    """The `st.split` that randomised two runs' traffic.
+
+    Attributes:
+        name: The split's name.
+        b_share: B's share of all its traffic, as last stated.
+        stages: One for each set of shares in which both versions had some.
+        mismatch: If the shares seen are not those stated, the figures and the likely cause. It blocks a pass.
+    """
+
+    name: str
+    b_share: float
+    stages: list[SplitStage]
+    mismatch: str
+
+
+@dataclass(frozen=True, kw_only=True)
 class TaskDelta:
     """One task in both runs.
 
@@ -293,6 +364,9 @@ class Findings:
     flip_groups: list[FlipGroup]
     measures: list[Measure]
     notes: list[str]
+    guards: list[Guard] = field(default_factory=list)
+    rises: list[Guard] = field(default_factory=list)
+    split: SplitCheck | None = None
     by: str | None = None
     drift: Drift | None = None
     sessions_needed: int | None = None

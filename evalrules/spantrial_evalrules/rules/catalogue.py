@@ -5,14 +5,14 @@ from dataclasses import MISSING, fields
 from typing import Any
 
 from spantrial_evalrules.errors import InvalidInput, NotFound, SpantrialError, listing
-from spantrial_evalrules.rules import answers, budgets, custom, steps, zero_config
+from spantrial_evalrules.rules import answers, budgets, custom, scores, steps, zero_config
 from spantrial_evalrules.rules.base import Rule
 from spantrial_evalrules.verdict import RuleSpec
 
 # Every rule class of these modules that has a `kind`, but for the one that wraps users' code.
 BUILT_INS: dict[str, type[Rule]] = {
     rule.kind: rule
-    for module in (zero_config, steps, answers, budgets, custom)
+    for module in (zero_config, steps, answers, budgets, scores, custom)
     for rule in vars(module).values()
     if isinstance(rule, type) and issubclass(rule, Rule) and rule.kind not in ("", custom.PythonRule.kind)
 }

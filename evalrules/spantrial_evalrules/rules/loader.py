@@ -16,7 +16,18 @@ from spantrial_evalrules.rules.custom import PythonRule, Rubric
 from spantrial_evalrules.rules.zero_config import ZeroConfig
 from spantrial_evalrules.userfiles import YAML_SUFFIXES, FilePath, load_module
 
-TEXT_OPTIONS = ("name", "equals", "contains", "text", "regex", "pattern", "sql", "expression")
+TEXT_OPTIONS = (
+    "name",
+    "equals",
+    "contains",
+    "text",
+    "regex",
+    "pattern",
+    "sql",
+    "expression",
+    "score",
+    "good",
+)
 
 # A Rule or its class, a function or CodeGrader, a built-in's name or options, or the path of a YAML file.
 RuleLike = Rule | Callable[..., object] | Mapping[str, object] | FilePath

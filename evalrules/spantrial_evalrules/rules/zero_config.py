@@ -11,7 +11,7 @@ from spantrial_evalrules.plaintext import without_media
 from spantrial_evalrules.rules.base import Rule
 from spantrial_evalrules.rules.task_completion import error_detail, finished
 from spantrial_evalrules.trace import Session, Trace
-from spantrial_evalrules.verdict import Level, Verdict
+from spantrial_evalrules.verdict import DELAY, OUTCOME_SCORE, Level, Verdict
 
 MIN_OUTCOME_SHARE = 0.5  # recorded outcomes are used if more of the conversations than this have one
 
@@ -102,9 +102,12 @@ def _recorded_outcome(session: Session) -> Verdict:
     """A crash after the last recorded outcome fails too, or crashing would make an agent look better."""
     for turn in reversed(session.traces):
         if turn.outcome is not None:
-            return Verdict(
-                turn.outcome, reason=f"the app recorded {'success' if turn.outcome else 'failure'}"
-            )
+            reason = f"the app recorded {'success' if turn.outcome else 'failure'}"
+            for late in reversed(turn.scores):
+                if late.name == OUTCOME_SCORE:
+                    reason += f": {late.comment}" if late.comment else ""
+                    return Verdict(turn.outcome, reason=reason, metrics={DELAY: late.delay_seconds})
+            return Verdict(turn.outcome, reason=reason)
         if turn.status == "error":
             return Verdict(False, reason=f"an error, and no outcome after it{error_detail(turn)}")
     return Verdict(status="unscored", reason="no outcome was recorded")

@@ -41,6 +41,21 @@ class Tasks(NamedTuple):
     hashes: Mapping[str, str]  # of each task's content, by id; empty where that was not recorded
 
 
+class Stage(NamedTuple):
+    """A split while it had one set of shares, over all its stored traffic and not only the run's."""
+
+    shares: Mapping[str, float]  # by version
+    keys: Mapping[str, int]  # the distinct keys seen under each version
+    keys_in_several: int  # of those, the keys seen under more than one version
+    started: datetime
+    ended: datetime
+
+
+class Split(NamedTuple):
+    name: str
+    stages: Sequence[Stage]  # in order of their start
+
+
 @dataclass(frozen=True, kw_only=True)
 class RunTable:
     """Keys are integers that mean the same in both runs. All arrays have one entry a row."""
@@ -57,6 +72,7 @@ class RunTable:
     # Text is fetched only for the rows that are shown: (rows, rule name) -> one RowText a row.
     text: Callable[[Ints, str], Sequence[RowText]]
     measures: Mapping[str, Floats] = field(default_factory=dict)  # duration (ms), tokens, cost (USD)
+    sampled_measures: Mapping[str, Floats] | None = None  # of some rows, where `measures` are slow to read
     trials: bool = False  # an offline suite, not traffic
     tasks: Tasks | None = None  # if both runs have them, `align_tasks` makes the cases from these
     segment: Ints | None = None  # positions in `segment_names`
@@ -66,6 +82,9 @@ class RunTable:
     # Read on demand: `conversation`'s keys, and for each a key of its session id that all versions share.
     session_keys: Callable[[], tuple[Ints, Ints]] | None = None
     as_of: float | None = None  # when it was read, if conversations may have gone on since
+    scored_at: float | None = None  # of production traffic, the time by which its verdicts knew every score
+    split: Split | None = None  # if it sent traffic to both runs' versions at once
+    split_key: Ints | None = None  # 0 on traffic outside that split
     waiting: Sequence[float] = ()  # the starts of conversations that have not been scored yet
     live: bool = False  # it still grows, so it will be compared again and again
     run_id: str | None = None

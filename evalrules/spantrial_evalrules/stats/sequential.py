@@ -20,22 +20,29 @@ MARGIN_FOR_LOOKS = 1.3  # each new period is a fresh chance for an unusual one
 def sequential_effect(a: Sample, b: Sample, scale: Scale, level: float, margin: float = 0) -> Effect:
     if not (a.units and b.units):
         return unpaired_effect(a, b, scale, level)
-    spread = _spread(a, b, level)
-    boundary = sqrt((1 + 1 / spread) * (log(1 + spread) - 2 * log(level)))
-    effect = unpaired_effect(a, b, scale, level, boundary, margin * MARGIN_FOR_LOOKS)
+    effect = unpaired_effect(a, b, scale, level, boundary(clock(a, b), level), margin * MARGIN_FOR_LOOKS)
     p_value = sequential_p(float(ndtri(effect.p_value / 2)), a, b, level)
     return replace(effect, p_value=p_value, enough=min(a.units, b.units) >= BURN_IN)
 
 
 def sequential_p(z: float, a: Sample, b: Sample, level: float) -> float:
     """The two-sided p-value of `z` standard errors, valid at every look."""
-    spread = _spread(a, b, level)
+    spread = _spread(clock(a, b), level)
     return min(sqrt(1 + spread) * exp(-(z**2) * spread / (2 * (1 + spread))), 1.0)
 
 
-def _spread(a: Sample, b: Sample, level: float) -> float:
-    clock = 2 / (1 / a.size + 1 / b.size)
-    return clock * (-2 * log(level) + log(1 - 2 * log(level))) / TIGHTEST_AT
+def clock(a: Sample, b: Sample) -> float:
+    return 2 / (1 / a.size + 1 / b.size)
+
+
+def boundary(size: float, level: float) -> float:
+    """The standard errors that an interval needs after `size` values a side."""
+    spread = _spread(size, level)
+    return sqrt((1 + 1 / spread) * (log(1 + spread) - 2 * log(level)))
+
+
+def _spread(size: float, level: float) -> float:
+    return size * (-2 * log(level) + log(1 - 2 * log(level))) / TIGHTEST_AT
 
 
 def grown(sample: Sample, more: int) -> Sample:

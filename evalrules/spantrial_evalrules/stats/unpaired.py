@@ -103,11 +103,11 @@ def _welch(a: Sample, b: Sample) -> tuple[float, float]:
 
 def _newcombe(a: float, b: float, sizes: tuple[float, float], z: float) -> tuple[float, float]:
     """How far the interval of b - a reaches below and above it."""
-    (a_low, a_high), (b_low, b_high) = _wilson(a, sizes[0], z), _wilson(b, sizes[1], z)
+    (a_low, a_high), (b_low, b_high) = wilson(a, sizes[0], z), wilson(b, sizes[1], z)
     return hypot(b - b_low, a_high - a), hypot(b_high - b, a - a_low)
 
 
-def _wilson(rate: float, size: float, z: float) -> tuple[float, float]:
+def wilson(rate: float, size: float, z: float) -> tuple[float, float]:
     centre = (rate * size + z**2 / 2) / (size + z**2)
     reach = z * sqrt(rate * (1 - rate) * size + z**2 / 4) / (size + z**2)
     return centre - reach, centre + reach

@@ -7,6 +7,7 @@ import click
 
 from spantrial.cli.ages import AGE
 from spantrial.cli.options import format_option, rule_files_option, rule_options, store_options, tag_option
+from spantrial.cli.verdicts import guard_option
 
 
 @click.group("monitors")
@@ -41,8 +42,11 @@ def list_monitors(agent: str | None, output_format: str) -> None:
 @click.option("--idle", type=AGE, help="The quiet that ends a session.  [default: 10m]")
 @click.option("--environment", metavar="NAME", help="Watch this environment alone.")
 @tag_option
-@click.option("--webhook", metavar="URL", help="Called once when a version is found worse; '' removes it.")
+@click.option(
+    "--webhook", metavar="URL", help="Told if a version is worse or safe to ramp up; '' removes it."
+)
 @click.option("--threshold", type=float, help="The smallest drop that matters.  [default: 0.03]")
+@guard_option
 @click.option("--name", help="For a second monitor on one agent.  [default: AGENT]")
 @click.option("--backfill", is_flag=True, help="Also score the traces that are stored already.")
 @store_options

@@ -1,6 +1,7 @@
 """Options that several commands share."""
 
 import functools
+import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -85,21 +86,36 @@ def _load_rules(_: click.Context, __: click.Parameter, sources: Sequence[str]) -
     return [rule for source in sources for rule in load_rules(source)]
 
 
+def _score_rules(_: click.Context, __: click.Parameter, given: Sequence[str]) -> list[object]:
+    rules: list[object] = []
+    for text in given:
+        name, *pairs = re.split(r"[\s,;]+(\w+)\s*=\s*", text.strip())
+        rules.append({"kind": "score", "score": name} | dict(zip(pairs[::2], pairs[1::2], strict=True)))
+    return rules
+
+
 rule_files_option = click.option(
     "--rules", metavar="FILE", multiple=True, callback=_load_rules, help="A Python or YAML file, or a module."
 )
 
 
 def rule_options(command: Command) -> Command:
-    """--rule, --rules and --judge, which reach the command as `rules` (a list) and `judge`."""
+    """--rule, --score, --rules and --judge, which reach the command as `rules` (a list) and `judge`."""
 
     @click.option("--rule", metavar="NAME", multiple=True, callback=comma_separated, help="Built-in rules.")
+    @click.option(
+        "--score",
+        metavar="NAME",
+        multiple=True,
+        callback=_score_rules,
+        help="A score as a rule, such as thumbs or 'reopened good=false absent=pass within=24h'.",
+    )
     @rule_files_option
     @click.option(
         "--judge", metavar="MODEL", help="An LLM judge, as PROVIDER:MODEL.  [default: $SPANTRIAL_JUDGE]"
     )
     @functools.wraps(command)
-    def with_rules(rule: list[str], rules: list[object], **kwargs: Any) -> Any:
-        return command(rules=[*rule, *rules], **kwargs)
+    def with_rules(rule: list[str], score: list[object], rules: list[object], **kwargs: Any) -> Any:
+        return command(rules=[*rule, *score, *rules], **kwargs)
 
     return with_rules

@@ -9,7 +9,7 @@ import click
 
 from spantrial.cli import CANNOT_TELL
 from spantrial.cli.options import format_option, named_values, store_options
-from spantrial.cli.verdicts import config_option
+from spantrial.cli.verdicts import config_option, guard_option
 
 
 class _SeveralValues(click.Command):
@@ -64,6 +64,7 @@ class _SeveralValues(click.Command):
 @click.option("--html-report", metavar="FILE", help="The summary as a web page.")
 @click.option("--overwrite", is_flag=True, help="Replace earlier files, rather than keep dated copies.")
 @click.option("--baseline", metavar="FILE", help="Check the run against it, and exit with the verdict.")
+@guard_option
 @format_option(("table", "json", "markdown"))
 @store_options
 def command(

@@ -15,9 +15,19 @@ if TYPE_CHECKING:
 
 FORMAT_OF_SUFFIX = {".md": "markdown", ".xml": "junit", ".txt": "table", ".html": "html", ".csv": "csv"}
 NESTED_FIELDS = ("significance", "traffic", "segments", "adjusted", "corrected")
+GUARD_COLUMNS = {"a_mean": "a_value", "b_mean": "b_value", "delta": "value"}
+GUARD_COLUMNS |= {name: name for name in ("ci_lower", "ci_upper", "reason")}
 config_option = click.option("--config", metavar="FILE", help="[default: ./spantrial.yaml]")
 by_option = click.option(
     "--by", metavar="COLUMN", help="Also give deltas by segment: a column or an attribute."
+)
+guard_option = click.option(
+    "--guard",
+    "guards",
+    metavar="LIMIT",
+    multiple=True,
+    callback=lambda _, __, given: given or None,
+    help="Such as 'cost<=+10%', 'p95<=2s' or 'error_rate<=+1pt'; may be repeated.",
 )
 unmatched_tasks_option = click.option(
     "--unmatched-tasks",
@@ -38,6 +48,7 @@ def gives_verdict(command: Callable[..., "Comparison"]) -> Command:
     @click.option("--grader", metavar="NAME", help="Count this grader or rule alone.")
     @click.option("--threshold", type=float, help="The smallest change that matters.  [default: 0.03]")
     @click.option("--confidence", type=float, help="[default: 0.95]")
+    @guard_option
     @click.option("--observe", is_flag=True, help="Exit 0 whatever the verdict.")
     @click.option("--output", metavar="FILE", help="Also write it as JSON (or .md, .csv, .html, JUnit .xml).")
     @format_option(("table", "json", "csv", "markdown", "junit"))
@@ -73,13 +84,19 @@ def _render(comparison: "Comparison", output_format: str) -> str:
 
 
 def _csv(comparison: "Comparison") -> str:
-    """A row for each rule, with its counts and its significance."""
+    """A row for each rule, with its counts and its significance, and one for each guard."""
     import pyarrow as pa
 
     from spantrial_collector.store.export.tabular import as_csv
 
+    found = comparison.to_dict()
     rows = [
         {name: value for name, value in rule.items() if name not in NESTED_FIELDS} | rule["significance"]
-        for rule in comparison.to_dict()["per_rule"]
+        for rule in found["per_rule"]
+    ]
+    rows += [
+        {"rule_name": guard.guard, "runtime": "guard", "verdict": guard.status}
+        | {column: document[field] for column, field in GUARD_COLUMNS.items()}
+        for guard, document in zip(comparison.guards, found["guards"], strict=True)
     ]
     return "".join(as_csv(pa.Table.from_pylist(rows).to_reader()))

@@ -1,6 +1,7 @@
 """Did the change help?"""
 
 import os
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Literal
 
 from spantrial.stored_runs import compare_stored, id_of
@@ -23,6 +24,7 @@ def compare(
     by: str | None = None,
     grader: str | None = None,
     unmatched_tasks: Literal["error", "exclude"] = "error",
+    guards: Sequence[str] = (),
 ) -> Comparison:
     """Compare run B with run A, once both have finished. Print the result for a report.
 
@@ -37,8 +39,9 @@ def compare(
         by: A column of `traces` or an attribute, for deltas by segment and one at the same mix of segments.
         grader: Count this rule alone.
         unmatched_tasks: "error" refuses runs over trials whose tasks differ; "exclude" compares the rest.
+        guards: Limits such as "cost<=+10%" or "p95<=2s". A broken one makes the verdict a regression.
     """
-    options = Options(metric, threshold, confidence, pairing, direction, by, grader, unmatched_tasks)
+    options = Options(metric, threshold, confidence, pairing, direction, by, grader, unmatched_tasks, guards)
     if _is_batch(run_a_id) or _is_batch(run_b_id):
         from spantrial.trials.compare import compare_any
 

@@ -1,7 +1,7 @@
 """Watching production: monitors, and drift between versions."""
 
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 from datetime import date
@@ -46,6 +46,7 @@ def attach(
     tags: Mapping[str, object] | None = None,
     webhook: str | None = None,
     threshold: float | None = None,
+    guards: Sequence[str] | None = None,
     judge: JudgeLike = None,
     name: str | None = None,
 ) -> Monitor:
@@ -62,8 +63,9 @@ def attach(
         idle_seconds: The quiet after which a session has ended; 600 at first.
         environment: Watch this environment alone.
         tags: Watch only the traces with these tags, such as `{"plan": "pro"}`.
-        webhook: A URL to call when a version is found worse; "" removes it.
+        webhook: A URL to call when a version is found worse, or safe to ramp up; "" removes it.
         threshold: The smallest drop in pass rate that matters; 0.03 at first.
+        guards: Limits such as "cost<=+10%" or "p95<=2s". A broken one is "worse"; [] removes them.
         judge: The LLM for rules that need one.
         name: For a second monitor on one agent; by default `agent_id`.
     """
@@ -81,6 +83,7 @@ def attach(
             tags=Scope.parse({"tags": tags}).to_dict().get("tags"),
             threshold=threshold,
             webhook=webhook,
+            guards=None if guards is None else Options(guards=guards).guards,
         )
 
 
@@ -152,6 +155,7 @@ def drift(
     threshold: float | None = None,
     confidence: float = 0.95,
     by: str | None = None,
+    guards: Sequence[str] = (),
     rules: RulesLike = None,
 ) -> Comparison:
     """Compare two versions in production, by a test that is valid however often you look.
@@ -166,9 +170,10 @@ def drift(
         threshold: The smallest change that matters; by default the monitor's.
         confidence: Of the intervals.
         by: A column of `traces` or an attribute, for deltas by segment.
+        guards: As for `compare`; by default the monitor's.
         rules: Its Python rules, if neither a collector nor this process has been given them.
     """
-    return drift_with(agent_id, a, b, Options(metric, threshold, confidence, by=by), rules)
+    return drift_with(agent_id, a, b, Options(metric, threshold, confidence, by=by, guards=guards), rules)
 
 
 def drift_with(

@@ -1,6 +1,6 @@
 """Trying a candidate on the inputs that a baseline really had."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from spantrial.client import refuse_archive, service
@@ -40,7 +40,7 @@ def replay(
     rules: RulesLike = None,
     judge: JudgeLike = None,
     recheck: RunRef | None = None,
-    **options: str | float | None,
+    **options: str | float | Sequence[str] | None,
 ) -> Replay:
     """Run a candidate on a baseline's conversations, with tools answered from the recording, and compare.
 
@@ -57,7 +57,7 @@ def replay(
         rules: The baseline's Python rules, if this process has not used them. For a scope, those to apply.
         judge: For a scope, as in `st.evals.run`.
         recheck: An earlier replay, whose flips alone are played.
-        **options: Those of `st.evals.compare`, such as `metric` and `threshold`.
+        **options: Those of `st.evals.compare`, such as `metric`, `threshold` and `guards`.
     """
     chosen = Options.of(options)
     trials = (RECHECK_TRIALS if recheck else 1) if trials is None else trials

@@ -1,5 +1,6 @@
 """A stored run that later runs are held to."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Literal
 
@@ -110,7 +111,7 @@ class RegressionDetector:
         noise_band: float = DEFAULT_NOISE_BAND,
         baseline_label: str | None = None,
         candidate_label: str | None = None,
-        **options: str | float | None,
+        **options: str | float | Sequence[str] | None,
     ) -> None:
         if not (isinstance(noise_band, int | float) and noise_band >= 0):
             raise InvalidInput(f"The noise band must be a number of 0 or more, not {noise_band!r}.")
@@ -146,6 +147,8 @@ class RegressionDetector:
         report = self.compare(_stamped(baseline, baseline_spec), _stamped(current, current_spec))
         found = report.comparison
         if report.cause != "infrastructure" or found.verdict not in ("regression", "inconclusive"):
+            return report
+        if any(guard.status != "held" for guard in found.guards):  # the noise band is about pass rates
             return report
         lost = max(side.errored / max(side.sampled, 1) for side in (found.a, found.b))
         lost += max(

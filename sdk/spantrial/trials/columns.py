@@ -1,6 +1,6 @@
 """A batch as a RunTable: the same columns that a stored run has."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain, compress
 from operator import attrgetter
 
@@ -12,10 +12,31 @@ from spantrial_evalrules.stats.arrays import Bools, Floats, Ints
 from spantrial_evalrules.verdict import ERROR, SCORED, UNSCORED, RuleSpec
 
 MEASURE_FIELDS = {"duration": "duration_ms", "tokens": "tokens", "cost": "cost_usd"}
+TRIALS_SAMPLED = 100
+
+
+class _Measures(Mapping[str, Floats]):
+    """Each is built when it is first read, since most comparisons of suites read none."""
+
+    def __init__(self, trials: list[Trial], infra_error: Bools) -> None:
+        self._trials, self._infra_error = trials, infra_error
+        self._built: dict[str, Floats] = {}
+
+    def __getitem__(self, name: str) -> Floats:
+        if name not in self._built:
+            self._built[name] = _measure(self._trials, MEASURE_FIELDS[name])
+            self._built[name][self._infra_error] = np.nan
+        return self._built[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(MEASURE_FIELDS)
+
+    def __len__(self) -> int:
+        return len(MEASURE_FIELDS)
 
 
 def as_table(batch: TrialBatch, label: str = "", metric: str = "pass_rate") -> RunTable:
-    """With a column for each grader. Of the measures and metrics, it has those that `metric` may need."""
+    """With a column for each grader. It has the graders' metrics if `metric` may be one."""
     trials, about = batch.trials, batch.provenance
     rows, every = np.arange(len(trials)), np.ones(len(trials), bool)
     status = [trial.status for trial in trials]
@@ -24,7 +45,7 @@ def as_table(batch: TrialBatch, label: str = "", metric: str = "pass_rate") -> R
     def text(shown: Ints, grader: str) -> list[RowText]:
         return [_row_text(trials[row], grader) for row in shown.tolist()]
 
-    measured = MEASURE_FIELDS.get(metric)
+    step = len(trials) // TRIALS_SAMPLED | 1  # odd, so that it meets first and later trials of tasks alike
     return RunTable(
         label=label,
         trace=rows,
@@ -36,7 +57,8 @@ def as_table(batch: TrialBatch, label: str = "", metric: str = "pass_rate") -> R
         crashed=_is_among(status, set(CRASHES)),
         rules=_graders(batch, infra_error, with_metrics=metric not in ("pass_rate", "mean_score")),
         text=text,
-        measures={metric: np.where(infra_error, np.nan, _measure(trials, measured))} if measured else {},
+        measures=_Measures(trials, infra_error),
+        sampled_measures=_Measures(trials[::step], infra_error[::step]),
         trials=True,
         tasks=Tasks([trial.task_id for trial in trials], about.tasks),
         agent_version=about.agent_version,

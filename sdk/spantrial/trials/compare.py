@@ -1,6 +1,7 @@
 """Comparing batches: those in memory, in trials files, and in the store."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, TypeAlias
@@ -33,6 +34,7 @@ def compare_runs(
     grader: str | None = None,
     pairing: Literal["auto", "paired", "unpaired"] | None = None,
     unmatched_tasks: Literal["error", "exclude"] = "error",
+    guards: Sequence[str] = (),
     baseline_label: str | None = None,
     candidate_label: str | None = None,
 ) -> Comparison:
@@ -48,10 +50,13 @@ def compare_runs(
         grader: Count this grader alone.
         pairing: By default, tasks are paired.
         unmatched_tasks: "error" refuses edited, added or removed tasks; "exclude" compares the rest.
+        guards: Limits such as "cost<=+10%" or "p95<=2s". A broken one makes the verdict a regression.
         baseline_label: What the report calls the baseline; by default its version.
         candidate_label: The same, for the candidate.
     """
-    options = Options(metric, threshold, confidence, pairing, direction, None, grader, unmatched_tasks)
+    options = Options(
+        metric, threshold, confidence, pairing, direction, None, grader, unmatched_tasks, guards
+    )
     return compare_any(baseline, candidate, options, (baseline_label, candidate_label))
 
 

@@ -23,6 +23,7 @@ BASELINE = {
     "threshold": float,
     "confidence": float,
     "unmatched_tasks": Literal["error", "exclude"],
+    "guards": str | list[str],
     "noise_band": float,
 }
 KEYS = {

@@ -50,7 +50,9 @@ class Experiment:
         suite = EvalSet.load(settings["eval_set"], columns=settings.get("columns"))
         self._suite = suite.select(task_ids) if task_ids else suite
         self._baseline = TrialBatch.load(settings["baseline"]) if "baseline" in settings else None
-        self._detector = RegressionDetector(**config.gate)
+        if (guards := flags.get("guards")) and not settings.get("baseline"):
+            raise InvalidInput("A guard is checked against a baseline; name one with --baseline.")
+        self._detector = RegressionDetector(**config.gate | ({"guards": guards} if guards else {}))
         self._runner = EvaluationRunner(
             references.load_adapter(*self._named("adapter")),
             references.load_graders(*self._named("graders")),

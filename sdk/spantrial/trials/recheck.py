@@ -12,7 +12,8 @@ SWITCH = "# if the baseline had other code or prompts, switch to them now"
 
 def next_command(comparison: Comparison, a: Provenance, b: Provenance, options: Options) -> str | None:
     """A run of chosen tasks writes only what its flags name, so these leave the full run's files alone."""
-    if comparison.verdict != "inconclusive" or not comparison.recheck:
+    undecided = any(rule.significance.verdict == "inconclusive" for rule in comparison.per_rule)
+    if comparison.verdict != "inconclusive" or not undecided or not comparison.recheck:
         return None
     rerun = [*_task_flags(comparison.recheck), "--num-runs", str(comparison.recheck_num_runs)]
     if a.command is None or b.command is None:
@@ -42,5 +43,6 @@ def _run(about: Provenance, rerun: list[str], file: str) -> str:
 def _flags(options: Options) -> list[str]:
     """Those that make the second comparison ask what the first one did."""
     given = {name: value for name, value in vars(options).items() if value != getattr(Options, name)}
-    given.pop("unmatched_tasks", None)
+    for name in "unmatched_tasks", "guards":  # which are about the whole suite
+        given.pop(name, None)
     return [word for name, value in given.items() for word in (f"--{name}", str(value))]

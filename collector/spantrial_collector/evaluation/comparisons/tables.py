@@ -12,6 +12,7 @@ import orjson
 import pyarrow as pa
 
 from spantrial_collector.evaluation.comparisons.segments import check_segments, read_segments
+from spantrial_collector.evaluation.comparisons.splits import shared_split
 from spantrial_collector.evaluation.labels.matching import random_labels
 from spantrial_collector.evaluation.runs.models import Run
 from spantrial_collector.evaluation.runs.scope import Scope
@@ -20,14 +21,15 @@ from spantrial_collector.store.arrays import to_numpy
 from spantrial_collector.store.database import Cursor, Database
 from spantrial_collector.store.sql_files import sql_file
 from spantrial_evalrules.compare.options import RULE_METRICS, Options
-from spantrial_evalrules.runs.table import RowText, RuleColumn, RunTable, Tasks
+from spantrial_evalrules.runs.table import RowText, RuleColumn, RunTable, Split, Tasks
 from spantrial_evalrules.runs.task_hash import task_hash
 from spantrial_evalrules.stats.arrays import Ints
 
 
 def load_runs(database: Database, a: Run, b: Run, options: Options) -> tuple[RunTable, RunTable]:
+    load = partial(_load, database, options=options, split=shared_split(database, a, b))
     with ThreadPoolExecutor() as pool:
-        a_table, b_table = pool.map(partial(_load, database, options=options), (a, b), _labels(a, b))
+        a_table, b_table = pool.map(load, (a, b), _labels(a, b))
     if options.by:
         check_segments(database, options.by, a_table, b_table)
     return a_table, b_table
@@ -41,7 +43,7 @@ def _labels(a: Run, b: Run) -> tuple[str, str]:
     return "A", "B"
 
 
-def _load(database: Database, run: Run, label: str, options: Options) -> RunTable:
+def _load(database: Database, run: Run, label: str, options: Options, split: Split | None) -> RunTable:
     params, by, trials = {"run": run.number}, options.by, run.of_trials
     is_traffic = run.scope.get("purpose") == "production"
     with database.cursor() as cursor:
@@ -49,8 +51,13 @@ def _load(database: Database, run: Run, label: str, options: Options) -> RunTabl
         traces = _columns(cursor, sql_file(__file__, "traces"), params)
         positions = traces["position"]
         rules = [_rule(database, cursor, run, number, positions) for number in range(len(run.rules))]
-        if options.metric not in RULE_METRICS:
-            rules = [_with_metrics(cursor, run, *numbered, positions) for numbered in enumerate(rules)]
+        for number, column in enumerate(rules):
+            if options.metric not in RULE_METRICS or column.spec.reads_scores:
+                rules[number] = _with_metrics(cursor, run, number, column, positions)
+        keys = (
+            "select position, if(split_name = $split, split_key, 0) as key from run_traces where run = $run"
+        )
+        split_key = _columns(cursor, keys, params | {"split": split.name})["key"] if split else None
         cases = "select position, case_id from run_traces where run = $run"
         task_ids = _columns(cursor, cases, params)["case_id"].tolist() if trials else []
         live = run.kind == "monitor" and run.status == "running"
@@ -88,6 +95,9 @@ def _load(database: Database, run: Run, label: str, options: Options) -> RunTabl
         start=traces["start"] if is_traffic else None,
         session_keys=session_keys if is_traffic else None,
         as_of=as_of,
+        scored_at=_scored_at(run) if is_traffic else None,
+        split=split,
+        split_key=split_key,
         waiting=list(waiting),
         live=live,
         segment=segment,
@@ -103,6 +113,12 @@ def _load(database: Database, run: Run, label: str, options: Options) -> RunTabl
         dropped_spans=facts["dropped_spans"],
         spans_per_trace=_spans_per_trace(database, run) if facts["dropped_spans"] else 1,
     )
+
+
+def _scored_at(run: Run) -> float:
+    """A run keeps the scores that there were when it began, and a bucket those until it is detached."""
+    time_of = run.created_at if run.kind == "eval" else run.finished_at
+    return time_of.timestamp() if time_of else time.time()
 
 
 def _as_of(cursor: Cursor, run: Run) -> float | None:
@@ -150,17 +166,13 @@ def _rule(database: Database, cursor: Cursor, run: Run, number: int, positions: 
 
 
 def _with_metrics(cursor: Cursor, run: Run, number: int, column: RuleColumn, positions: Ints) -> RuleColumn:
-    found = _columns(
-        cursor,
-        "select position, unnest(map_keys(metrics)) as name, unnest(map_values(metrics)) as value "
-        "from stored_verdicts where run = $run and rule = $rule",
-        {"run": run.number, "rule": number},
-    )
-    verdicts = np.searchsorted(positions[column.rows], found["position"])
-    metrics = {name: np.full(len(column.rows), np.nan) for name in sorted(set(found["name"]))}
+    measured = f"from stored_verdicts where run = {run.number} and rule = {number} and metrics is not null"
+    names = cursor.execute(f"select distinct unnest(map_keys(metrics)) {measured} order by 1").fetchall()
+    metrics = {name: np.full(len(column.rows), np.nan) for (name,) in names}
     for name, values in metrics.items():
-        own = found["name"] == name
-        values[verdicts[own]] = found["value"][own]
+        sql = f"select position, metrics[$name] as value {measured} and value is not null"
+        found = _columns(cursor, sql, {"name": name})
+        values[np.searchsorted(positions[column.rows], found["position"])] = found["value"]
     return replace(column, metrics=metrics)
 
 

@@ -27,7 +27,8 @@ def admit(cursor: Cursor, monitor: Stored) -> bool:
         cursor.execute(f"delete from due where run not in ({newest})").fetchall() if due else [(0,)]
     )
     if due:
-        _move_due(cursor, monitor)
+        of_turns = [number for number, spec in enumerate(monitor.rules) if spec.level == "trace"]
+        move_due(cursor, monitor, of_turns)
         cursor.execute(f"delete from monitor_queue where {ours} and trace_id in (select trace_id from due)")
     cursor.execute(
         f"update stored_monitors set looked_at = now(), next_due = (select min(last) + {idle} from "
@@ -48,7 +49,11 @@ def withdraw(cursor: Cursor) -> None:
         cursor.execute(f"update stored_runs set withdrawn = withdrawn + {count} where run = {run}")
 
 
-def _move_due(cursor: Cursor, monitor: Stored) -> None:
+def move_due(cursor: Cursor, monitor: Stored, standing: list[int]) -> None:
+    """Put the conversations of the temporary table `due` at the end of their buckets.
+
+    The verdicts of the rules numbered `standing` stay, on turns before the `start_ns` that `due` gives.
+    """
     of_due = "conversation_key in (select conversation_key from due)"
     # A session that was under way when the monitor was attached has earlier turns, which rules should read.
     buckets = cursor.execute(
@@ -65,9 +70,8 @@ def _move_due(cursor: Cursor, monitor: Stored) -> None:
     [(first_position,)] = cursor.execute("select min(position) from leaving").fetchall()
     again = first_position is not None
     if again:
-        of_turns = [number for number, spec in enumerate(monitor.rules) if spec.level == "trace"]
         cursor.execute(
-            sql_file(__file__, "standing_verdicts").format(first_position=first_position, of_turns=of_turns)
+            sql_file(__file__, "standing_verdicts").format(first_position=first_position, rules=standing)
         )
         withdraw(cursor)
     for run, since_batch, end in buckets:

@@ -1,18 +1,20 @@
-"""The webhook: one alert for each version that is found worse, kept in the store until it is delivered."""
+"""The webhook's alerts, which are kept in the store until they are delivered."""
 
 import secrets
 from contextlib import suppress
 from typing import Any
 from urllib.parse import urlsplit
 
+import orjson
+
 from spantrial_collector.client.proxies import pool_for
 from spantrial_collector.evaluation.monitors.drift import compare_pair
+from spantrial_collector.evaluation.monitors.events import REGRESSION, SAFE_TO_RAMP, alert_body, is_newly_safe
 from spantrial_collector.evaluation.monitors.lookup import find
 from spantrial_collector.evaluation.monitors.models import Stored
 from spantrial_collector.evaluation.monitors.versions import Versions
 from spantrial_collector.store.rows import to_json
 from spantrial_collector.store.service import Service, operation
-from spantrial_evalrules.compare.comparison import Comparison
 from spantrial_evalrules.compare.options import Options
 from spantrial_evalrules.errors import InvalidInput
 
@@ -34,25 +36,36 @@ def check_webhook(url: object) -> str:
 def send_alerts(service: Service, monitor: str) -> None:
     """What a collector does by itself."""
     if not service.resident and (found := find(service.database, monitor, by_agent=True)).webhook:
-        raise_alert(service, found)
+        raise_alerts(service, found)
         deliver_alerts(service, found)
 
 
-def raise_alert(service: Service, monitor: Stored) -> None:
-    """For each version that is worse than its baseline, unless somebody has been told."""
-    told = {row["run"] for row in service.database.rows("select run from monitor_alerts")}
+def raise_alerts(service: Service, monitor: Stored) -> None:
+    """For each version that is worse than its baseline or safe to ramp up, unless somebody has been told."""
+    told = service.database.rows(
+        f"select run, event, body from monitor_alerts where monitor = {monitor.monitor}"
+    )
     for old, new in Versions(service.database, monitor).pairs_to_alert_on():
-        if (
-            new.run in told
-            or (result := compare_pair(service, monitor, (old, new), Options())).drift != "worse"
-        ):
+        earlier = [alert for alert in told if alert["run"] == new.run]
+        if any(alert["event"] == REGRESSION for alert in earlier):
             continue
-        alert_id = f"alert_{secrets.token_hex(8)}"
+        result = compare_pair(service, monitor, (old, new), Options())
+        if result.drift == "worse":
+            event = REGRESSION
+        elif not new.stopped and is_newly_safe(result, [orjson.loads(alert["body"]) for alert in earlier]):
+            event = SAFE_TO_RAMP
+        else:
+            continue
+        body = alert_body(f"alert_{secrets.token_hex(8)}", event, monitor, result)
         with service.database.transaction() as cursor:
+            # A receiver that was down must not be told to ramp up what has since been found worse.
             cursor.execute(
-                "insert into monitor_alerts (monitor, run, alert_id, body, next_attempt) "
-                "select monitor, run, ?, ?, now() from monitor_buckets where run = ?",
-                [alert_id, to_json(_body(alert_id, monitor, result)), new.run],
+                "update monitor_alerts set next_attempt = null, error = null where run = ?", [new.run]
+            )
+            cursor.execute(
+                "insert into monitor_alerts (monitor, run, alert_id, event, body, next_attempt) "
+                "select monitor, run, ?, ?, ?, now() from monitor_buckets where run = ?",
+                [body["id"], event, to_json(body), new.run],
             )
 
 
@@ -68,37 +81,6 @@ def deliver_alerts(service: Service, monitor: Stored) -> None:
                 "where alert_id = ?",
                 [attempts, error, wait, alert["alert_id"]],
             )
-
-
-def _body(alert_id: str, monitor: Stored, result: Comparison) -> dict[str, Any]:
-    """Names and figures only: no text of any trace, and no rule's reason."""
-    worse = [rule for rule in result.per_rule if rule.significance.verdict == "regression"]
-    # The rates that were compared. Those over all traffic may even have risen, if it got easier.
-    drops = ", ".join(
-        f"{r.rule_name} {r.significance.a_mean:.1%} to {r.significance.b_mean:.1%}" for r in worse
-    )
-    text = f"{monitor.agent_id} {result.b.label} is worse than {result.a.label}: {drops}"
-    return {
-        "id": alert_id,
-        "event": "regression",
-        # Chat services show `text`, and read what is in angle brackets as a link or a mention.
-        "text": text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;"),
-        "monitor": monitor.name,
-        "agent_id": monitor.agent_id,
-        **{
-            key: {"agent_version": side.agent_version, "run_id": side.run_id, "sessions": side.sessions}
-            for key, side in (("a", result.a), ("b", result.b))
-        },
-        "rules": [
-            {
-                "rule_name": rule.rule_name,
-                "a_pass_rate": rule.significance.a_mean,
-                "b_pass_rate": rule.significance.b_mean,
-            }
-            | {key: getattr(rule.significance, key) for key in ("delta", "ci_lower", "ci_upper")}
-            for rule in worse
-        ],
-    }
 
 
 def _post(url: str, alert: dict[str, Any]) -> str | None:

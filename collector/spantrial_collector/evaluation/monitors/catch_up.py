@@ -8,7 +8,13 @@ from spantrial_collector.evaluation.monitors.admission import admit
 from spantrial_collector.evaluation.monitors.enqueue import enqueue_traces
 from spantrial_collector.evaluation.monitors.lookup import read_monitors, update
 from spantrial_collector.evaluation.monitors.models import Stored
-from spantrial_collector.evaluation.runs.creation import insert_rules, resolve_methods, scope_facts
+from spantrial_collector.evaluation.monitors.rescoring import rescore
+from spantrial_collector.evaluation.runs.creation import (
+    has_late_outcomes,
+    insert_rules,
+    resolve_methods,
+    scope_facts,
+)
 from spantrial_collector.evaluation.runs.lifecycle import get_run, list_runs
 from spantrial_collector.evaluation.runs.models import Run
 from spantrial_collector.evaluation.runs.scope import Scope
@@ -37,7 +43,8 @@ def catch_up(service: Service, monitor: Stored) -> None:
                 update(cursor, monitor, batch=batch)
             more = batch < until
             if not more and not monitor.paused:
-                more = admit(cursor, _with_resolved_methods(service, cursor, monitor))
+                monitor = _with_resolved_methods(service, cursor, monitor)
+                more = rescore(cursor, monitor) | admit(cursor, monitor)
         if more:
             _let_others_write(service)
 
@@ -79,15 +86,25 @@ def with_best_methods(service: Service, monitor: Stored) -> Stored:
     where, params = monitor.where()
     latest = f"select batch from stored_traces where {where} order by batch desc limit {TRACES_CONSULTED}"
     facts = scope_facts(service, f"{where} and batch >= (select min(batch) from ({latest}))", params)
-    rules = resolve_methods(service, monitor.asked, facts["outcome_share"] or 0, [])
+    share = 1 if has_late_outcomes(service, monitor.agent_id, facts["matched"]) else facts["outcome_share"]
+    rules = resolve_methods(service, monitor.asked, share or 0, [])
     final = rules == monitor.asked or (facts["matched"] or 0) >= TRACES_TO_FIX_METHODS
     return replace(monitor, rules=rules, settled=final)
 
 
 def _with_resolved_methods(service: Service, cursor: Cursor, monitor: Stored) -> Stored:
-    """If a young agent turns out to record outcomes, every version is scored again by them."""
+    """If an agent turns out to record outcomes, every version is scored again by them.
+
+    Those in its traces show early on. Late ones may start to come at any time.
+    """
+    scored = f"select 1 from stored_traces where score_batch > {monitor.score_batch} limit 1"
+    if monitor.settled and cursor.execute(scored).fetchall():
+        best = replace(monitor, rules=resolve_methods(service, monitor.asked, 1, []))
+        if best != monitor and has_late_outcomes(service, monitor.agent_id, TRACES_CONSULTED):
+            _change_rules(cursor, monitor, best)
+            return best
     queued = f"select 1 from monitor_queue where monitor = {monitor.monitor} limit 1"
-    if monitor.settled or not cursor.execute(queued).fetchall():
+    if monitor.settled or not (cursor.execute(queued).fetchall() or cursor.execute(scored).fetchall()):
         return monitor
     best = with_best_methods(service, monitor)
     _change_rules(cursor, monitor, best)

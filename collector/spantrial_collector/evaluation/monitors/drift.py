@@ -52,9 +52,7 @@ def drift(
 
 
 def compare_pair(service: Service, monitor: Stored, pair: Pair, options: Options) -> Comparison:
-    if options.threshold is None and options.metric == "pass_rate":
-        options = replace(options, threshold=monitor.threshold)
-    return compare_stored(service, pair[0].run_id, pair[1].run_id, options)
+    return compare_stored(service, pair[0].run_id, pair[1].run_id, monitor.options(options))
 
 
 def drifting_runs(service: Service, monitor: Stored) -> tuple[str, str] | None:

@@ -84,6 +84,7 @@ def _open_buckets(cursor: Cursor, monitor: Stored) -> None:
     if not new:
         return
     scope = {"agent_id": monitor.agent_id, "purpose": "production", "sample_pct": monitor.sample_pct}
+    scope |= {"environment": monitor.environment} if monitor.environment else {}
     runs = insert_runs(
         cursor,
         monitor.rules,

@@ -1,10 +1,11 @@
 """A monitor as it is stored, and as callers see it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Literal
 
 from spantrial_collector.evaluation.runs.scope import Scope
+from spantrial_evalrules.compare.options import Options
 from spantrial_evalrules.plaintext import one_line
 from spantrial_evalrules.verdict import RuleSpec
 
@@ -22,6 +23,7 @@ class Settings:
     sample_pct: float
     idle_seconds: float
     threshold: float | None
+    guards: list[str]
     rules: list[RuleSpec]
     paused: bool
     created_at: datetime
@@ -39,6 +41,16 @@ class Stored(Settings):
     batch: int
     looked_at: datetime
     next_due: datetime | None
+    score_batch: int
+    aged_to: float | None
+
+    def options(self, given: Options | None = None) -> Options:
+        """`given`, with its own threshold and guards where that has none."""
+        given = given or Options()
+        own = given.threshold is None and given.metric == "pass_rate"
+        return replace(
+            given, threshold=self.threshold if own else given.threshold, guards=given.guards or self.guards
+        )
 
     def where(self) -> tuple[str, dict[str, str]]:
         """Its traffic, as a condition on stored_traces."""
@@ -100,6 +112,7 @@ class Monitor(Settings):
         lines = [
             f"Monitor {self.name}{' (paused)' * self.paused}: {', '.join(r.name for r in self.rules)} "
             f"on {self.sample_pct:g}% of {self.agent_id}, {self.trigger_mode}",
+            *([f"  guards: {', '.join(self.guards)}"] if self.guards else []),
             f"  traces: {self.seen:,} seen, {self.sampled:,} sampled, {self.scored:,} scored, "
             f"{self.waiting:,} waiting, {self.skipped:,} skipped",
             *(

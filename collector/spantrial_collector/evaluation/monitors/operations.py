@@ -48,15 +48,19 @@ def attach_monitor(
     threshold: float | None = None,
     webhook: str | None = None,
     tags: dict[str, Any] | None = None,
+    guards: Sequence[str] | None = None,
 ) -> Monitor:
     """Score the agent's traces from now on.
 
-    Repeated with the same rules, it changes the settings that are given. An empty `webhook` removes it.
+    Repeated with the same rules, it changes the settings that are given.
+    An empty `webhook` or `guards` removes it.
     """
     name = name or agent_id
     if not isinstance(agent_id, str) or not agent_id.strip():
         raise InvalidInput(f"agent_id must be the agent_name that was given to st.init, not {agent_id!r}.")
     settings = _checked(trigger_mode, sample_pct, idle_seconds, threshold, webhook)
+    if guards is not None:
+        settings["guards"] = list(Options(guards=guards).guards)
     tags = Scope.parse({"tags": tags}).to_dict().get("tags")
     asked = [named_rule(service, item) if isinstance(item, str) else item for item in rules or ZERO_CONFIGS]
     methods = resolve_methods(service, asked, 0, [])

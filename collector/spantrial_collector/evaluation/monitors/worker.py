@@ -2,10 +2,11 @@
 
 import time
 
-from spantrial_collector.evaluation.monitors.alerts import deliver_alerts, raise_alert
+from spantrial_collector.evaluation.monitors.alerts import deliver_alerts, raise_alerts
 from spantrial_collector.evaluation.monitors.catch_up import catch_up, unscored_buckets
 from spantrial_collector.evaluation.monitors.lookup import update
 from spantrial_collector.evaluation.monitors.models import Stored
+from spantrial_collector.evaluation.monitors.rescoring import rescoring_due
 from spantrial_collector.evaluation.monitors.status import scores_here
 from spantrial_collector.evaluation.runs.engine import Stopping, Worker
 from spantrial_collector.store.service import Service
@@ -15,6 +16,7 @@ from spantrial_evalrules.plaintext import one_line
 from spantrial_evalrules.verdict import RuleSpec
 
 WORKER_SECONDS = 86_400  # so a judge's spending cap is a day's
+LOOK_AGAIN_SECONDS = 30
 
 
 class MonitorWorker:
@@ -33,7 +35,8 @@ class MonitorWorker:
     def score(self) -> None:
         service, monitor = self._service, self.monitor
         params = {key: getattr(monitor, key) for key in ("next_due", "paused", "looked_at")}
-        [row] = service.database.rows(sql_file(__file__, "has_work").format(batch=monitor.batch), params)
+        sql = sql_file(__file__, "has_work").format(batch=monitor.batch, rescoring_due=rescoring_due(monitor))
+        [row] = service.database.rows(sql, params)
         if row["has_work"] or not self._has_caught_up:  # the first time brings its rules up to date
             catch_up(service, monitor)
             self._has_caught_up = True
@@ -59,9 +62,11 @@ class MonitorWorker:
             "select run, traces_done from stored_runs join monitor_buckets using (run) "
             f"where monitor = {monitor.monitor} order by run"
         )
-        if self._judged != (done, monitor.threshold):
-            raise_alert(service, monitor)
-            self._judged = done, monitor.threshold
+        # Sessions grow old enough to count, though nothing new comes.
+        age = any(spec.reads_scores for spec in monitor.rules) and time.monotonic() // LOOK_AGAIN_SECONDS
+        if self._judged != (state := (done, monitor.options(), age)):
+            raise_alerts(service, monitor)
+            self._judged = state
         deliver_alerts(service, monitor)
 
     def close_worker(self) -> None:

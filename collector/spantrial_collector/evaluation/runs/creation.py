@@ -21,6 +21,9 @@ from spantrial_evalrules.rules import ZERO_CONFIGS, build_rule, current_spec, re
 from spantrial_evalrules.rules.catalogue import make_rule
 from spantrial_evalrules.verdict import RuleSpec
 
+# A stray outcome must not change how a busy agent is judged.
+LATE_OUTCOMES_WANTED, TRACES_FOR_A_LATE_OUTCOME = 5, 200
+
 
 @operation
 def collector_rules(service: Service) -> list[RuleSpec]:
@@ -56,7 +59,8 @@ def create_run(
             f"Only {facts['matched'] or 0} of {len(replayed)} replayed traces reached the store."
         )
     asked = rules or (baseline.rules if baseline else ZERO_CONFIGS)
-    specs = resolve_methods(service, asked, facts["outcome_share"], baseline.rules if baseline else [])
+    share = 1 if has_late_outcomes(service, facts["agent_id"], facts["matched"]) else facts["outcome_share"]
+    specs = resolve_methods(service, asked, share, baseline.rules if baseline else [])
     in_collector = service.resident and not in_caller and all(runs_here(service, spec) for spec in specs)
 
     with service.database.transaction(**tables) as cursor:
@@ -81,7 +85,10 @@ def create_run(
         if chosen.values["purpose"] == ["trial"]:
             cursor.execute(sql_file(__file__, "infra_errors").format(run=number, marker=attr.INFRA_ERROR))
         if replayed and baseline:
-            cursor.execute(sql_file(__file__, "take_cases"), {"run": number, "baseline": baseline.number})
+            runs = {"run": number, "baseline": baseline.number}
+            cursor.execute(sql_file(__file__, "take_cases"), runs)
+            if chosen.values["purpose"] == ["replay"]:
+                cursor.execute(sql_file(__file__, "add_tool_time"), runs)
     run = get_run(service, run_id)
     if in_collector:
         run_in_background(service, run)
@@ -92,6 +99,16 @@ def scope_facts(
     service: Service, where: str, params: Mapping[str, Any], **tables: pa.Table
 ) -> dict[str, Any]:
     return service.database.rows(sql_file(__file__, "scope_facts").format(where=where), params, **tables)[0]
+
+
+def has_late_outcomes(service: Service, agent_id: str | None, traces: int | None) -> bool:
+    """Whether the agent is told its outcomes afterwards, which only some conversations ever are.
+
+    All its versions count, so that one too young to have any is judged like the rest.
+    """
+    wanted = max(min(LATE_OUTCOMES_WANTED, (traces or 0) // TRACES_FOR_A_LATE_OUTCOME), 1)
+    found = service.database.read(sql_file(__file__, "late_outcomes"), [agent_id, attr.OUTCOME_SCORE, wanted])
+    return len(found) == wanted
 
 
 def resolve_methods(

@@ -3,10 +3,12 @@
 import threading
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Generator, Iterable, Mapping, Sequence
+from datetime import UTC, datetime
 from itertools import groupby
 from operator import itemgetter
 from typing import Any
 
+import orjson
 import pyarrow as pa
 
 from spantrial_collector.evaluation.runs.models import VerdictRow
@@ -18,7 +20,7 @@ from spantrial_collector.store.oversized import LIMIT_VARIABLE
 from spantrial_collector.store.rows import parse_rows, raw_rows
 from spantrial_evalrules.errors import InvalidInput
 from spantrial_evalrules.rules import Evaluator, Rule
-from spantrial_evalrules.trace import Session, Span, Trace
+from spantrial_evalrules.trace import ReceivedScore, Session, Span, Trace
 from spantrial_evalrules.verdict import VERDICT_STATUSES
 
 LoadSpans = Callable[[str], Sequence[Span]]
@@ -69,10 +71,18 @@ class SpanLoader:
 
 def traces_of(table: pa.Table, spans: LoadSpans) -> list[Trace]:
     columns = [table[name].to_pylist() for name in TRACE_COLUMNS]
-    return [
+    traces = [
         Trace(**dict(zip(TRACE_COLUMNS, row, strict=True)), load_spans=spans)
         for row in zip(*columns, strict=True)
     ]
+    if "scores" in table.column_names:
+        for trace, scores in zip(traces, table["scores"].to_pylist(), strict=True):
+            trace.scores = list(map(_score, orjson.loads(scores))) if scores else ()
+    return traces
+
+
+def _score(fields: dict[str, Any]) -> ReceivedScore:
+    return ReceivedScore(time=datetime.fromtimestamp(fields.pop("time"), UTC), **fields)
 
 
 class PageWork:

@@ -24,7 +24,9 @@ PAGE_BYTES = 48 << 20
 TRACE_LIMITS_A_CONVERSATION = 4
 
 TRACE_COLUMNS = [
-    field.name for field in fields(Trace) if field.name not in ("load_spans", "conversation", "turn")
+    field.name
+    for field in fields(Trace)
+    if field.name not in ("scores", "load_spans", "conversation", "turn")
 ]
 VERDICT_SCHEMA = pa.schema(
     {
@@ -39,6 +41,7 @@ VERDICT_SCHEMA = pa.schema(
     }
 )
 _SELECTED = ", ".join(f"t.{column}" for column in TRACE_COLUMNS)
+_SELECTED += ", if(t.score_batch is null, null, epoch(t.received_at)) as received"  # if it has scores
 _CONVERSATION = ["conversation_key", "turns", "session_id", "agent_id", "agent_version", "purpose"]
 
 
@@ -68,9 +71,19 @@ def read_page(service: Service, run: int, start: int) -> pa.Table:
             page=page.select(["trace_id"]),
         )
         page = pa.concat_tables([page, context], promote_options="default")
+    if page["received"].null_count < len(page):
+        page = page.append_column("scores", _scores(service, page))
     return page.append_column("too_large", _too_large(page)).sort_by(
         [("conversation_key", "ascending"), ("start_ns", "ascending"), ("trace_id", "ascending")]
     )
+
+
+def _scores(service: Service, page: pa.Table) -> pa.Array:
+    scored = page.select(["trace_id", "start_ns", "duration_ms", "received"])
+    found = service.database.read(
+        sql_file(__file__, "page_scores"), scored=scored.filter(pc.is_valid(page["received"]))
+    )
+    return found["scores"].take(pc.index_in(page["trace_id"], found["trace_id"].combine_chunks()))
 
 
 def _too_large(page: pa.Table) -> pa.Array:

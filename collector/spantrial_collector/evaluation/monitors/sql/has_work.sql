@@ -1,6 +1,7 @@
--- Whether a monitor has anything to take in or to admit.
+-- Whether a monitor has anything to take in, to admit or to score again.
 select
     exists (from stored_traces where batch > {batch})
+    or (not $paused and ({rescoring_due}))
     or (
         $next_due::timestamptz is not null and not $paused
         and (

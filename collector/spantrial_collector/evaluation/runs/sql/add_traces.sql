@@ -1,7 +1,8 @@
 -- Adds the sample of the traces in scope to a run. Sorts are the cost, so they see few and narrow rows.
 insert into run_traces (
     run, position, trace_id, first_batch, bytes, trace_key, conversation_key, case_key, turn_key, case_id, declared, turn,
-    turns, agent_version, spec_fingerprint, start_ns, complete, failed, duration_ms, tokens, cost_usd, user_key
+    turns, agent_version, spec_fingerprint, start_ns, complete, failed, duration_ms, tokens, cost_usd, user_key,
+    score_batch, split_name, split_key
 )
 with
 recent as not materialized (
@@ -90,6 +91,6 @@ select
     -- A trace that called no model spent nothing.
     coalesce(input_tokens::double + coalesce(output_tokens, 0), output_tokens, if(llm_calls = 0 and complete, 0, null)),
     coalesce(cost_usd, if(llm_calls = 0 and complete, 0, null)),
-    user_key
+    user_key, score_batch, split_name, key_of(split_key)
 from chosen m join (from recent where {where}) using (row)
 order by position
