@@ -20,6 +20,8 @@ from .stats import Comparison as Comparison
 from .stats import ComparisonResult as ComparisonResult
 from .stats import EvalCompareFlip as EvalCompareFlip
 from .stats import EvalCompareRuleDelta as EvalCompareRuleDelta
+from .stats import Explanation as Explanation
+from .stats import Slice as Slice
 from .stats import compare_metrics as compare_metrics
 from .stats import pass_at_k as pass_at_k
 from .stats import pass_hat_k as pass_hat_k

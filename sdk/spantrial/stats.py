@@ -1,6 +1,8 @@
 """Statistics and the results of comparisons."""
 
 from spantrial_evalrules.compare import Comparison
+from spantrial_evalrules.explain.explanation import Explanation
+from spantrial_evalrules.explain.results import Slice
 from spantrial_evalrules.report import to_json, to_junit, to_markdown
 from spantrial_evalrules.report.results import EvalCompareFlip, EvalCompareRuleDelta
 from spantrial_evalrules.stats import ComparisonResult, compare_metrics, pass_at_k, pass_hat_k
@@ -10,6 +12,8 @@ __all__ = [
     "ComparisonResult",
     "EvalCompareFlip",
     "EvalCompareRuleDelta",
+    "Explanation",
+    "Slice",
     "compare_metrics",
     "pass_at_k",
     "pass_hat_k",

@@ -42,7 +42,7 @@ def needs_of(service: Service, op: Callable[..., Any], *args: Any, **kwargs: Any
         return _for_sql(given["sql"])
     if name == "export_table":
         return _for_sql(f"traces {given['table']} {given.get('where')}")
-    if package == "comparisons":
+    if package in ("comparisons", "explanations"):
         reads_spans = name not in ("compare", "flips") or getattr(given.get("options"), "by", None)
         return _RUNS_SPANS if reads_spans else Needs()
     if package in ("runs", "labels"):

@@ -29,6 +29,7 @@ from spantrial_evalrules.errors import InvalidInput, NotFound, SpantrialError
 # Imported on the first call, so that the collector takes spans sooner.
 OPERATION_MODULES = [
     "evaluation.comparisons.operations",
+    "evaluation.explanations.operations",
     "evaluation.labels.operations",
     "evaluation.monitors.operations",
     "evaluation.runs.creation",

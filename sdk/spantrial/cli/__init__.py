@@ -16,6 +16,7 @@ MODULES = {
     "eval": "evaluate",
     "runs": "runs",
     "compare": "compare",
+    "explain": "explain",
     "drift": "drift",
     "monitors": "monitors",
     "replay": "replay",

@@ -1,4 +1,5 @@
 from .comparison import compare as compare
+from .explanation import explain as explain
 from .labels import calibrate as calibrate
 from .labels import draw_labels as draw_labels
 from .labels import import_labels as import_labels

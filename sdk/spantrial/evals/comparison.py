@@ -42,12 +42,13 @@ def compare(
         guards: Limits such as "cost<=+10%" or "p95<=2s". A broken one makes the verdict a regression.
     """
     options = Options(metric, threshold, confidence, pairing, direction, by, grader, unmatched_tasks, guards)
-    if _is_batch(run_a_id) or _is_batch(run_b_id):
+    if is_batch(run_a_id) or is_batch(run_b_id):
         from spantrial.trials.compare import compare_any
 
         return compare_any(run_a_id, run_b_id, options)
     return compare_stored(id_of(run_a_id), id_of(run_b_id), options)
 
 
-def _is_batch(run: object) -> bool:
+def is_batch(run: object) -> bool:
+    """Whether `run` is a batch or a trials file, and not a stored run."""
     return hasattr(run, "trials") or isinstance(run, os.PathLike) or str(run).lower().endswith(".json")

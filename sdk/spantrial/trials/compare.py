@@ -14,6 +14,7 @@ from spantrial.trials.trials import Provenance, TrialBatch
 from spantrial_evalrules.compare import Comparison, Options, compare
 from spantrial_evalrules.errors import InvalidInput
 from spantrial_evalrules.runs.suites import differences
+from spantrial_evalrules.runs.table import RunTable
 from spantrial_evalrules.userfiles import FilePath
 
 if TYPE_CHECKING:
@@ -68,6 +69,15 @@ def compare_any(
         from spantrial.stored_runs import compare_stored, id_of  # DuckDB is slow to import
 
         return compare_stored(id_of(baseline), id_of(candidate), options)
+    (a, a_table), (b, b_table) = as_tables(baseline, candidate, options, labels)
+    comparison = compare(a_table, b_table, options)
+    return replace(comparison, next_command=next_command(comparison, a.provenance, b.provenance, options))
+
+
+def as_tables(
+    baseline: AnyRun, candidate: AnyRun, options: Options, labels: tuple[str | None, ...] = (None, None)
+) -> list[tuple[TrialBatch, RunTable]]:
+    """Both runs as batches, and as the engine's columns."""
     (a, a_run), (b, b_run) = _load(baseline), _load(candidate)
     _refuse_changed_graders(a.provenance, b.provenance, options.grader)
     own_labels = _labels(baseline, candidate, a.provenance, b.provenance)
@@ -83,8 +93,7 @@ def compare_any(
         keys = np.array(
             [rows.get(t.trace_id or "", key) for t, key in zip(b.trials, keys.tolist(), strict=True)]
         )
-    comparison = compare(a_table, replace(b_table, trace=keys), options)
-    return replace(comparison, next_command=next_command(comparison, a.provenance, b.provenance, options))
+    return [(a, a_table), (b, replace(b_table, trace=keys))]
 
 
 def is_trials_file(run: object) -> bool:

@@ -26,7 +26,7 @@ def compare_stored(service: Service, a: str, b: str, options: Options) -> Compar
     from spantrial_collector.evaluation.comparisons.tables import load_runs
     from spantrial_evalrules.compare import engine
 
-    runs = _finished(service, a), _finished(service, b)
+    runs = finished_run(service, a), finished_run(service, b)
     return engine.compare(*load_runs(service.database, *runs, options), options)
 
 
@@ -41,7 +41,7 @@ def flips(
     check_limit(offset)
     check_limit(limit)
     options = replace(options, by=None, unmatched_tasks="exclude")
-    tables = load_runs(service.database, _finished(service, a), _finished(service, b), options)
+    tables = load_runs(service.database, finished_run(service, a), finished_run(service, b), options)
     return list(flips_between(*tables, options)[offset : offset + limit])
 
 
@@ -50,7 +50,7 @@ def read_trials(service: Service, run_id: str) -> pa.Table:
     """The run as a trials file would hold it: a row for each trace, with its task and its verdicts."""
     from spantrial_collector.evaluation.comparisons.tables import task_hashes
 
-    run = _finished(service, run_id)
+    run = finished_run(service, run_id)
     trials = service.database.read(sql_file(__file__, "trials"), {"run": run.number})
     hashes = task_hashes(service.database, run)
     return trials.append_column(
@@ -58,7 +58,7 @@ def read_trials(service: Service, run_id: str) -> pa.Table:
     )
 
 
-def _finished(service: Service, run_id: str) -> Run:
+def finished_run(service: Service, run_id: str) -> Run:
     run = get_run(service, run_id)
     if run.kind == "eval" and run.status != "completed":
         raise InvalidInput(

@@ -27,7 +27,7 @@ from spantrial_evalrules.stats.arrays import Ints
 
 
 def load_runs(database: Database, a: Run, b: Run, options: Options) -> tuple[RunTable, RunTable]:
-    load = partial(_load, database, options=options, split=shared_split(database, a, b))
+    load = partial(load_run, database, options=options, split=shared_split(database, a, b))
     with ThreadPoolExecutor() as pool:
         a_table, b_table = pool.map(load, (a, b), _labels(a, b))
     if options.by:
@@ -43,7 +43,7 @@ def _labels(a: Run, b: Run) -> tuple[str, str]:
     return "A", "B"
 
 
-def _load(database: Database, run: Run, label: str, options: Options, split: Split | None) -> RunTable:
+def load_run(database: Database, run: Run, label: str, options: Options, split: Split | None) -> RunTable:
     params, by, trials = {"run": run.number}, options.by, run.of_trials
     is_traffic = run.scope.get("purpose") == "production"
     with database.cursor() as cursor:

@@ -1,0 +1,1 @@
+"""Explaining stored runs: where they differ, and why."""

@@ -1,0 +1,32 @@
+"""The operation. It imports the engine when called, since SciPy is slow to load."""
+
+from dataclasses import replace
+
+from spantrial_collector.evaluation.comparisons.operations import finished_run
+from spantrial_collector.store.service import Service, operation
+from spantrial_evalrules.compare.options import Options
+from spantrial_evalrules.explain.explanation import Explanation
+
+
+@operation
+def explain(
+    service: Service, a: str, options: Options, b: str | None = None, brief: bool = False
+) -> Explanation:
+    """Where run `b` differs from run `a`, and why; without `b`, what the failures of `a` have in common.
+
+    With `brief`, only the groups of requests that got worse, from a sample and without their traces.
+    """
+    from spantrial_collector.evaluation.comparisons.tables import load_run, load_runs
+    from spantrial_collector.evaluation.explanations.stored import StoredSource
+    from spantrial_evalrules.explain import engine
+
+    runs, options = (
+        [finished_run(service, run) for run in (a, b) if run is not None],
+        replace(options, by=None),
+    )
+    if b is None:
+        label = runs[0].agent_version or runs[0].name or runs[0].id
+        tables = [load_run(service.database, runs[0], label, options, None)]
+    else:
+        tables = list(load_runs(service.database, runs[0], runs[1], options))
+    return engine.explain(tables, [StoredSource(service, run) for run in runs], options, brief=brief)

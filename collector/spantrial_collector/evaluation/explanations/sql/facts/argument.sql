@@ -1,0 +1,1 @@
+select conversation, name as subject, path || '=' || value as detail from arguments where length(value) <= 60

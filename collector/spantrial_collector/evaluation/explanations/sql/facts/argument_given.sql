@@ -1,0 +1,1 @@
+select conversation, name as subject, path as detail from arguments

@@ -1,0 +1,1 @@
+select conversation, name as subject, '' as detail from errors

@@ -1,0 +1,93 @@
+"""The opening requests of a sample of conversations, with the tags that the version did not affect."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from scipy import sparse
+from scipy.special import ndtr
+
+from spantrial_evalrules.explain.contrast import Means, Observations, drop_z, sums_by_column
+from spantrial_evalrules.explain.facts import Facts, column_mask
+from spantrial_evalrules.explain.source import Conversations, Fact, Kind
+from spantrial_evalrules.explain.terms import Vocabulary, unit_vectors
+from spantrial_evalrules.stats.arrays import Ints
+
+FOLDS = 5
+UNEVEN_BELOW = 0.01  # the p-value from which a tag's values differ by version
+MOST_TAGS = 500  # values; the commonest are searched
+
+
+class Features(NamedTuple):
+    """A row for each request."""
+
+    terms: sparse.csr_array
+    vectors: sparse.csr_array
+    folds: Ints  # equal within a unit
+
+
+class Requests:
+    def __init__(
+        self, conversations: Conversations, numbers: Ints, seen: Observations, trusted: set[Kind]
+    ) -> None:
+        """Tags and attributes whose kind is not `trusted` count only if both versions have the same mix."""
+        self._conversations, self.numbers, self._units = conversations, numbers, seen.unit
+        places, table = conversations.read(
+            numbers, lambda source, keys: pa.concat_tables(source.requests(keys))
+        )
+        at = np.full(len(numbers), len(table))
+        at[places] = np.arange(len(table))
+        self.texts = pa.concat_arrays([*table["text"].chunks, pa.array([""])]).take(at)
+        read = conversations.read(numbers, lambda source, keys: source.facts(keys, ["tag", "attribute"]))
+        facts = Facts.of(len(numbers), *read)
+        self.affected = _uneven(facts, seen.take(numbers), trusted)
+        commonest = np.argsort(-np.diff(facts.members.indptr), kind="stable").tolist()
+        columns = [at for at in commonest if facts.names[at][:2] not in self.affected][:MOST_TAGS]
+        self.vocabulary = Vocabulary(self.texts, [facts.names[at] for at in columns])
+        terms = self.vocabulary.rows(
+            self.texts, {n: column_mask(facts.members, at) for n, at in enumerate(columns)}
+        )
+        self.idf = self.vocabulary.idf(terms)
+        self.features = self._features(terms, numbers)
+        self.by_term = terms.tocsc()
+
+    def everything(self, tags: set[Fact]) -> Iterator[tuple[Ints, Features]]:
+        """The features of all conversations, a part at a time. Of the tags, they have only these."""
+        conversations = self._conversations
+        held = {self.vocabulary.tags.index(tag): conversations.holders(tag) for tag in tags}
+        for side, source in enumerate(conversations.sources):
+            for part in source.requests(None):
+                numbers, table = conversations.numbered(side, part)
+                own = {at: holds[numbers] for at, holds in held.items()}
+                yield (
+                    numbers,
+                    self._features(self.vocabulary.rows(table["text"].combine_chunks(), own), numbers),
+                )
+
+    def _features(self, terms: sparse.csr_array, numbers: Ints) -> Features:
+        return Features(terms, unit_vectors(terms, self.idf), self._units[numbers] % FOLDS)
+
+
+def _uneven(facts: Facts, seen: Observations, trusted: set[Kind]) -> set[tuple[str, str]]:
+    """The kinds and names of tags that may say what the agent did, and not what it was asked."""
+    doubted = [at for at, fact in enumerate(facts.names) if fact.kind not in trusted]
+    if seen.in_b.all():  # one run cannot show which
+        return {facts.names[at][:2] for at in doubted}
+    rough = np.abs(rates(facts.members, seen).rough_z())
+    uneven: set[tuple[str, str]] = set()
+    for at in doubted:
+        if rough[at] > 2 and facts.names[at][:2] not in uneven:
+            holds = column_mask(facts.members, at)
+            z = max(drop_z(seen.of(holds)), drop_z(seen.of(~holds)))
+            if 2 * ndtr(-z) * sum(other[:2] == facts.names[at][:2] for other in facts.names) < UNEVEN_BELOW:
+                uneven.add(facts.names[at][:2])
+    return uneven
+
+
+def rates(members: sparse.csc_array, seen: Observations) -> Means:
+    """For each column, the share of each side's conversations that it marks."""
+    columns = seen.of(np.ones(len(seen))).columns()
+    sums = np.tile(columns.sum(axis=0), (members.shape[1], 1))
+    sums[:, [1, 4]] = sums_by_column(members, columns[:, [1, 4]])
+    return Means.of(sums)

@@ -1,0 +1,147 @@
+"""st.evals.explain and `spantrial explain`, on traces that went through the SDK and the store."""
+
+import asyncio
+import json
+import subprocess
+import sys
+from dataclasses import replace
+
+import pytest
+
+import spantrial as st
+from testkit.shop_traffic import evaluated, record, shop
+
+GIFT_CARDS = 'requests that say "gift card"'
+
+
+def cli(*arguments):
+    return subprocess.run([sys.executable, "-m", "spantrial", *arguments], capture_output=True, text=True)
+
+
+def canary(size=300):
+    """v2 refunds gift cards as store credit. Returns each side's conversations by trace id."""
+    sides = shop(size, 1), shop(size, 2, "argument", how_often=1)
+    prompts = "Help the shop's customers.", "Help the shop's customers. Prefer store credit."
+    return [
+        dict(zip(record(chats, version, prompt=prompt), chats, strict=True))
+        for chats, version, prompt in zip(sides, ("v1", "v2"), prompts, strict=True)
+    ]
+
+
+def test_it_says_where_why_and_what_was_edited(either_way):
+    a, b = canary()
+    found = st.evals.explain(evaluated("v1"), evaluated("v2"))
+
+    group, behaviour = found.slices
+    a_own, b_own = ({i: chat for i, chat in side.items() if chat.kind == "voucher"} for side in (a, b))
+    assert (group.kind, group.label) == ("request", GIFT_CARDS)
+    assert (set(group.a_trace_ids), set(group.b_trace_ids)) == (set(a_own), set(b_own))
+    assert set(group.trace_ids) == {*a_own, *b_own}
+    assert group.b_rate == pytest.approx(sum(chat.passed for chat in b_own.values()) / len(b_own), abs=0.02)
+    assert group.ci_lower < group.delta < group.ci_upper < -0.3
+    assert group.share == pytest.approx(group.traffic_share * group.delta / found.overall.delta)
+    assert group.p_adjusted < 0.001
+    assert {(each.side, each.passed) for each in group.examples} == {("a", True), ("b", False)}
+    assert all((a | b)[each.trace_id].request == each.request for each in group.examples)
+    assert group.behaviours[0].label == behaviour.label == "calls refund with method=store_credit"
+    assert behaviour.kind == "behaviour"
+    assert "{+ Prefer store credit.+}" in str(found)
+    assert "associations, not proof of cause" in str(found)
+
+
+def test_the_request_is_the_opening_one_and_what_the_agent_sets_marks_no_group():
+    st.init(agent_name="shop", instrument=False)
+    for number in range(120):
+        version, about = f"v{number % 2 + 1}", ("voucher", "parcel", "invoice")[number % 3]
+        failed = version == "v2" and about == "voucher"
+        with st.using(agent_version=version), st.conversation(number):
+            for message in "Hello!", f"about my {about}", "useless robot" if failed else "thanks":
+                with st.span("shop", "agent", input=message, attributes={"escalated": failed}):
+                    st.outcome(not failed)
+    found = st.evals.explain(evaluated("v1"), evaluated("v2"))
+
+    [group] = [each for each in found.slices if each.kind == "request"]
+    assert "voucher" in group.label
+    assert (group.a_rate, group.b_rate, len(group.b_trace_ids)) == (1, 0, 60)
+    assert {each.request for each in group.examples} == {"about my voucher"}
+    assert "has the attribute escalated=true" in [each.label for each in found.slices]
+
+
+def test_a_tag_marks_a_group():
+    broken = [replace(chat, passed=chat.passed and chat.tags["plan"] != "pro") for chat in shop(200, 2)]
+    record(shop(200, 1), "v1")
+    record(broken, "v2")
+    [group] = st.evals.explain(evaluated("v1"), evaluated("v2")).slices
+    assert (group.label, group.b_rate) == ("requests with plan=pro", 0)
+
+
+def test_a_monitor_a_comparison_and_one_run_are_explained_too():
+    st.evals.attach("shop", zero_configs=["task_completion_rate"], trigger_mode="on_trace_end")
+    canary(500)
+    assert st.evals.explain("shop").slices[0].label == GIFT_CARDS
+    a, b = evaluated("v1"), evaluated("v2")
+    assert st.evals.explain(st.evals.compare(a, b)).slices[0].label == GIFT_CARDS
+
+    alone = st.evals.explain(b)
+    assert alone.failure_rate == pytest.approx(1 - st.evals.summary(b).per_rule[0].pass_rate)
+    assert [each.label for each in alone.slices[:2]] == [GIFT_CARDS, "calls refund with method=store_credit"]
+    assert alone.slices[0].b_rate > 0.3 > alone.slices[0].a_rate
+
+
+def test_trials_files_are_explained_from_their_stored_traces(tmp_path):
+    @st.tool
+    def refund(method):
+        return "ok"
+
+    def agent(broken):
+        def answer(request):
+            wrong = broken and "gift" in request
+            refund("store_credit" if wrong else "original")
+            return "no" if wrong else "yes"
+
+        return answer
+
+    chats = [chat for chat in shop(400, 1) if chat.kind in ("voucher", "refund")][:80]
+    tasks = st.EvalSet(
+        name="shop", tasks=[st.Task(task_id=f"t{n}", input_data=c.request) for n, c in enumerate(chats)]
+    )
+    for version in "v1", "v2":
+        st.init(agent_name="shop", agent_version=version, instrument=False)
+        runner = st.EvaluationRunner(agent(version == "v2"), [st.rules.Contains("yes")])
+        asyncio.run(runner.run(tasks)).save(tmp_path / f"{version}.json")
+
+    found = st.evals.explain(tmp_path / "v1.json", tmp_path / "v2.json")
+    assert (found.unit, found.notes) == ("task", [])
+    assert [each.label for each in found.slices] == [GIFT_CARDS, "calls refund with method=store_credit"]
+    assert (found.slices[0].a_rate, found.slices[0].b_rate) == (1, 0)
+
+
+def test_users_text_stays_text_in_every_format(tmp_path):
+    hostile = " <script>x</script> \x1b[2J [a](b) @all"
+    for version, fault in ("v1", None), ("v2", "argument"):
+        chats = shop(250, version, fault, how_often=1)
+        record(
+            [replace(c, request=hostile + c.request, answer=hostile) for c in chats],
+            version,
+            prompt=version + hostile,
+        )
+        evaluated(version)
+    done = cli("explain", "v1", "v2", "--format", "markdown", "--output", tmp_path / "report.html")
+    page, found = (tmp_path / "report.html").read_text(), st.evals.explain("v1", "v2")
+
+    assert done.returncode == 0, done.stderr
+    assert r"\<script\>x\</script\> \\x1b\[2J \[a\](b) @&#8203;all" in done.stdout
+    assert "&lt;script&gt;" in page and "<script" not in page
+    assert "\x1b" not in str(found)
+    assert json.loads(json.dumps(found.to_dict()))["slices"][0]["examples"][0]["request"].startswith(hostile)
+
+
+def test_with_nothing_to_explain_it_says_why():
+    record(shop(3, 1, failing=0), "v1")
+    run = evaluated("v1")
+    assert "no rule has both failures and passes" in str(st.evals.explain(run))
+    assert "a trace is no evidence about itself" in str(st.evals.explain(run, run))
+    with pytest.raises(st.errors.NotFound, match="no grader 'polite'"):
+        st.evals.explain(run, rule="polite")
+    with pytest.raises(st.errors.NotFound, match="no run 'v9'"):
+        st.evals.explain("v9")
