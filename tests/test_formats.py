@@ -56,5 +56,5 @@ def test_the_archive_opens(unpacked, monkeypatch):
 def test_the_store_takes_scores_for_the_traces_that_it_had(unpacked):
     failed = st.sql("select trace_id from traces where not outcome")[0].to_pylist()
     (unpacked / "late.csv").write_text("trace_id,outcome\n" + "".join(f"{each},yes\n" for each in failed))
-    assert command("scores", "import", unpacked / "late.csv").output.endswith(": 10 scores (10 new)\n")
+    assert "10 scores (10 new)" in command("scores", "import", unpacked / "late.csv").output
     assert traces_by_version()["v2"] == [20, 60, 2000, 20]

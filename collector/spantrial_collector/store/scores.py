@@ -13,7 +13,7 @@ from spantrial_collector.store.write.masked_ids import ID_COLUMNS, as_in_spans, 
 from spantrial_collector.store.write.scores import LATEST, insert_scores
 from spantrial_evalrules.errors import InvalidInput
 
-BYTES_PER_COMMIT = 16 << 20
+BYTES_PER_COMMIT = 32 << 20  # in base64, under the limit on a request
 _WITH_PSEUDONYMS = pa.schema(
     [*SCORE_SCHEMA, *(pa.field(f"masked_{name}", pa.string()) for name in ID_COLUMNS)]
 )

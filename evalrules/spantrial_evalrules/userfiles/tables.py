@@ -1,7 +1,6 @@
 """CSV as spreadsheets write it."""
 
 import csv
-import io
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -10,7 +9,7 @@ from typing import NamedTuple
 
 from spantrial_evalrules.errors import InvalidInput, listing
 from spantrial_evalrules.plaintext import one_line
-from spantrial_evalrules.userfiles.text import FilePath, read_text
+from spantrial_evalrules.userfiles.text import FilePath, lines_of, read_text
 
 SEPARATORS = ",;\t|"
 _NAMES_SHOWN = 8
@@ -75,7 +74,7 @@ def _find_header(text: str, separator: str, wanted: list[list[str]]) -> tuple[in
 
 
 def _rows(text: str, separator: str, *, strict: bool = True) -> Iterator[tuple[int, list[str]]]:
-    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=strict)
+    reader = csv.reader(lines_of(text), delimiter=separator, skipinitialspace=True, strict=strict)
     line = 1
     try:
         for row in reader:

@@ -22,3 +22,8 @@ def read_text(path: FilePath) -> str:
         raise NotFound(f"Cannot read {path}: {error.strerror}.") from None
     except UnicodeDecodeError:
         raise InvalidInput(f"{path} is not UTF-8 text; save it as UTF-8.") from None
+
+
+def lines_of(text: str) -> io.TextIOBase:
+    """For a large text: `io.StringIO` would take four bytes for each character."""
+    return io.TextIOWrapper(io.BytesIO(text.encode()), "utf-8", newline="\n")

@@ -112,6 +112,8 @@ def _import(path: str, options: "ReadOptions", hash_key: str | None) -> bool:
     }
     parts = ", ".join(f"{count:,} {kind}" for kind, count in kinds.items() if count)
     click.echo(one_line(f"{path}: {counted(len(found.table), 'score')}{parts and f' ({parts})'}"))
+    if found.table:
+        click.echo(one_line(f"  Names: {listing(found.table['name'].unique().to_pylist())}.", 500))
     if stored.unmatched:
         click.echo(f"  With no stored trace so far: {stored.unmatched:,}. They count once it arrives.")
     if found.unread:

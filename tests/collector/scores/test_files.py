@@ -32,9 +32,11 @@ def scores(columns="session_id, name, value"):
 FORMS = {
     "long": "session_id,name,value\n7,thumbs,1\n7,stars,4.5\nb,thumbs,0\nb,stars,\n",
     "wide": "session_id,customer,thumbs,stars\n7,Ann Lee,yes,4.5\nb,Bo,No,N/A\n",
-    "excel": "Feedback;;\r\n\r\nSession ID;Thumbs;Stars\r\n7;TRUE;4,5\r\nb;FALSE;\r\n;;\r\n".encode("utf-16"),
+    "excel": "Feedback;;\r\n\r\nSession ID;Thumbs;Stars\r\n7;TRUE;4,5\r\nb;FALSE;\r\nTotal;1;4,5\r\n;;\r\n".encode(
+        "utf-16"
+    ),
     "pandas": ",conversation_id,thumbs,stars\n0,7.0,👍,4.5\n1,b,thumbs down,NaN\n",
-    "lines": '{"sessionId": 7, "thumbs": true, "stars": 4.5}\n\n{"session_id": "b", "thumbs": "down"}\n',
+    "lines": '{"sessionId": 7, "thumbs": true, "stars": 4.5}\n\n{"session_id": "b", "thumbs": "down", "stars": NaN}\n',
     "array": json.dumps(
         [
             {"session_id": 7, "name": "thumbs", "value": 1},
@@ -58,7 +60,7 @@ def test_it_counts_what_it_did_and_a_second_import_changes_nothing(load, either_
     text = "session_id,email,reopened\na,x@y.z,no\nb,x@y.z,no\nc,x@y.z,no\na,x@y.z,yes\n"
     assert load(text) == (
         0,
-        "FILE: 4 scores (3 new, 1 replaced by a later row)\n"
+        "FILE: 4 scores (3 new, 1 replaced by a later row)\n  Names: reopened.\n"
         "  With no stored trace so far: 2. They count once it arrives.\n  Columns left out: email.\n",
     )
     before = rows("from stored_scores order by score_id")
@@ -86,7 +88,8 @@ def test_a_bad_row_is_named_by_its_line_and_the_rest_are_stored(load):
     assert scores("session_id, label, comment") == [("a", None, "two\nlines"), ("f", "rude", None)]
     code, output = load('{"user_id": 1, "n": 1}\n{"user_id": 2, "n"\n[]\n')
     assert code == 2 and "line 2: not valid JSON" in output and "line 3: expected an object" in output
-    assert "line 4: 'maybe' is neither" in load("session_id,thumbs\na,up\nb,up\nc,maybe\n")[1]
+    assert "line 4: the value is text" in load("session_id,thumbs\na,up\nb,up\nc,maybe\n")[1]
+    assert "line 4: the value is text" in load("user,name,value\na,n,1\nb,n,2\nc,n,about 3\n")[1]
 
 
 def test_other_headings(load):

@@ -1,6 +1,7 @@
 """Ids and values in the cells of a sheet, where a spreadsheet or pandas may have changed them."""
 
 import re
+import unicodedata
 
 from spantrial_collector.ingest.otlp.fields import Rejected
 from spantrial_collector.ingest.spellings import SPAN_ID_DIGITS, TRACE_ID_DIGITS, hex_id, score_number
@@ -30,16 +31,9 @@ def span_id(text: str) -> str:
 
 def number(text: str) -> float | None:
     """None for a category."""
-    plain = " ".join(text.split()).removeprefix("'").replace("\u2212", "-")
+    plain = " ".join(unicodedata.normalize("NFKC", text).split()).removeprefix("'").replace("\u2212", "-")
     digits = plain.removesuffix("%").rstrip()
     found = score_number((digits.replace(",", ".") if _DECIMAL_COMMA.fullmatch(digits) else digits) or text)
     if found is None and _LIKE_A_NUMBER.fullmatch(digits):
         raise Rejected(f"the value {text[:40]!r} is unclear; write a number as 1234.5")
     return found if found is None or digits == plain else found / 100
-
-
-def answer(text: str) -> float:
-    """For a column whose other cells are numbers, or yes and no."""
-    if (found := number(text)) is None:
-        raise Rejected(f"{text[:40]!r} is neither a number nor yes or no; --score takes a column of text")
-    return found

@@ -34,6 +34,7 @@ HEADINGS = {
     "time": ("time", "timestamp", "datetime", "date_time", "created_at", "created", "date", "ts"),
 }
 SUBJECTS = ("trace_id", "session_id", "user_id")
+_STRAY_TEXT = "the value is text, where most of that name are numbers, or yes and no"
 _LONG_FORM = ("name", "value", "label")
 _NO_TEXT = pa.scalar(None, pa.string())
 _BLANK = pa.array(cells.BLANK, pa.string())
@@ -151,8 +152,11 @@ class _Reader:
         self, shared: dict[str, pa.Array], faults: pa.Array, name: pa.Array, text: pa.Array, label: pa.Array
     ) -> pa.Table:
         answer = pc.coalesce(text, label)
-        takes_text = self._is_long or self._options.scores
-        value, value_faults = _each(answer, cells.number if takes_text else cells.answer, pa.float64())
+        value, value_faults = _each(answer, cells.number, pa.float64())
+        if not (self._options.scores or self._options.needs_values):
+            is_text = pc.and_(pc.is_valid(text), pc.and_(pc.is_null(value), pc.is_null(label)))
+            is_stray = pc.and_(is_text, pc.is_in(name, _mostly_numbers(name, value, is_text)))
+            value_faults = pc.coalesce(value_faults, _where(is_stray, _STRAY_TEXT))
         is_outcome = pc.equal(name, pa.scalar(attr.OUTCOME_SCORE, pa.string()))
         is_odd = pc.and_(is_outcome, pc.invert(pc.is_in(value, pa.array([0, 1], pa.float64()))))
         faults = pc.coalesce(faults, value_faults, _where(is_odd, "an outcome must be true or false"))
@@ -173,7 +177,7 @@ class _Reader:
             return False
         texts = self._column(heading).drop_null()
         numbers, _ = _each(texts, cells.number, pa.float64())
-        return heading == attr.OUTCOME_SCORE or 0 < len(texts) >= 2 * numbers.null_count
+        return heading == attr.OUTCOME_SCORE or len(texts) > 2 * numbers.null_count
 
     def _text(self, key: str) -> pa.Array:
         """Of several headings for one field, the first that has a cell in the row."""
@@ -200,6 +204,15 @@ def _each(texts: pa.Array, read: Callable[[str], object], kind: pa.DataType) -> 
             faults[len(values)] = str(error)
             values.append(None)
     return pa.array(values, kind).take(encoded.indices), pa.array(faults, pa.string()).take(encoded.indices)
+
+
+def _mostly_numbers(name: pa.Array, value: pa.Array, is_text: pa.Array) -> pa.Array:
+    """The names under which text is more likely a slip than a category."""
+    numbers, texts = (
+        {each["values"]: each["counts"] for each in name.filter(rows).value_counts().to_pylist()}
+        for rows in (pc.is_valid(value), is_text)
+    )
+    return pa.array([each for each, count in texts.items() if numbers.get(each, 0) > count], pa.string())
 
 
 def _where(condition: pa.Array, fault: str) -> pa.Array:

@@ -1,6 +1,6 @@
 """CSV files, JSON Lines and request bodies as columns of text, so that one reader serves them all."""
 
-import io
+import json
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from itertools import islice
@@ -12,9 +12,11 @@ import pyarrow as pa
 from spantrial_evalrules.errors import InvalidInput
 from spantrial_evalrules.userfiles import FilePath, column_name, read_text
 from spantrial_evalrules.userfiles.tables import csv_cells
+from spantrial_evalrules.userfiles.text import lines_of
 
-ROWS_AT_ONCE = 20_000
+ROWS_AT_ONCE = 500  # few enough to be freed before the garbage collector looks at them
 MOST_COLUMNS = 200
+_TOTALS = ("total", "totals", "grand total", "sum", "average")  # how a spreadsheet's last row may start
 _column_name = lru_cache(maxsize=1024)(column_name)
 
 
@@ -33,8 +35,8 @@ def read_sheet(path: FilePath, id_columns: Sequence[str]) -> Sheet:
         advice = "; --field session_id=COLUMN names another column"
         return _from_csv(*csv_cells(path, text, [id_columns], advice))
     try:
-        document = orjson.loads(text)
-    except orjson.JSONDecodeError as error:
+        document = _loads(text)
+    except json.JSONDecodeError as error:
         if start == "[":
             raise InvalidInput(f"{path}, line {error.lineno}: not valid JSON ({error.msg}).") from None
         return _from_records(_json_lines(text), "line")
@@ -53,16 +55,28 @@ def _from_csv(names: list[str], rows: Iterator[tuple[int, list[str]]]) -> Sheet:
         lines += [line for line, _ in chunk]
         columns = zip(names, zip(*[cells for _, cells in chunk], strict=True), strict=True)
         parts.append(pa.table({name: pa.array(cells, pa.string()) for name, cells in columns if name}))
-    return Sheet(pa.concat_tables(parts), lines, "line", [])
+    cells = pa.concat_tables(parts)
+    if cells and cells[0][-1].as_py().lower().rstrip(":") in _TOTALS:
+        cells, lines = cells[:-1], lines[:-1]
+    return Sheet(cells, lines, "line", [])
 
 
 def _json_lines(text: str) -> Iterator[tuple[int, Any]]:
-    for number, line in enumerate(io.StringIO(text), 1):
+    for number, line in enumerate(lines_of(text), 1):
         if line := line.strip().lstrip("\ufeff"):  # files that were joined keep their byte order marks
             try:
-                yield number, orjson.loads(line)
-            except orjson.JSONDecodeError as error:
+                yield number, _loads(line)
+            except json.JSONDecodeError as error:
                 yield number, error
+
+
+def _loads(text: str) -> Any:
+    try:
+        return orjson.loads(text)
+    except orjson.JSONDecodeError:
+        if "NaN" not in text:  # which Python writes for a missing number
+            raise
+        return orjson.loads(json.dumps(json.loads(text, parse_constant=lambda _: None)))
 
 
 def _from_records(numbered: Iterator[tuple[int, Any]], unit: str) -> Sheet:
@@ -74,7 +88,7 @@ def _from_records(numbered: Iterator[tuple[int, Any]], unit: str) -> Sheet:
                 places.append(place)
                 records.append(record)
             else:
-                is_broken = isinstance(record, orjson.JSONDecodeError)
+                is_broken = isinstance(record, json.JSONDecodeError)
                 why = f"not valid JSON ({record.msg})" if is_broken else "expected an object with a score"
                 problems.append((place, why))
         keys = dict.fromkeys(key for record in records for key in record)
