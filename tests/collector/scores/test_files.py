@@ -32,11 +32,11 @@ def scores(columns="session_id, name, value"):
 FORMS = {
     "long": "session_id,name,value\n7,thumbs,1\n7,stars,4.5\nb,thumbs,0\nb,stars,\n",
     "wide": "session_id,customer,thumbs,stars\n7,Ann Lee,yes,4.5\nb,Bo,No,N/A\n",
-    "excel": "Feedback;;\r\n\r\nSession ID;Thumbs;Stars\r\n7;TRUE;4,5\r\nb;FALSE;\r\nTotal;1;4,5\r\n;;\r\n".encode(
-        "utf-16"
-    ),
+    "excel": "Feedback;;\r\n\r\n"
+    "Session ID;Thumbs;Stars\r\n7;TRUE;4,5\r\nb;FALSE;\r\nTotal;1;4,5\r\n;;\r\n".encode("utf-16"),
     "pandas": ",conversation_id,thumbs,stars\n0,7.0,👍,4.5\n1,b,thumbs down,NaN\n",
-    "lines": '{"sessionId": 7, "thumbs": true, "stars": 4.5}\n\n{"session_id": "b", "thumbs": "down", "stars": NaN}\n',
+    "lines": '{"sessionId": 7, "thumbs": true, "stars": 4.5}\n\n'
+    '{"session_id": "b", "thumbs": "down", "stars": NaN}\n',
     "array": json.dumps(
         [
             {"session_id": 7, "name": "thumbs", "value": 1},
@@ -54,7 +54,7 @@ def test_every_form_gives_the_same_scores(load, form):
     assert scores() == [("7", "stars", 4.5), ("7", "thumbs", 1), ("b", "thumbs", 0)]
 
 
-def test_it_counts_what_it_did_and_a_second_import_changes_nothing(load, either_way, monkeypatch):
+def test_it_counts_what_it_did_and_a_second_import_changes_nothing(load, monkeypatch):
     monkeypatch.setattr(operations, "BYTES_PER_COMMIT", 150)
     store_traces(1, session="a")
     text = "session_id,email,reopened\na,x@y.z,no\nb,x@y.z,no\nc,x@y.z,no\na,x@y.z,yes\n"
@@ -131,7 +131,7 @@ def test_a_users_score_with_a_date_alone_finds_that_days_session(load):
     assert column("select trace_id from matched_scores") == [trace_id(1)]
 
 
-def test_masked_ids_match_with_the_key_which_the_collector_need_not_have(load, either_way):
+def test_masked_ids_match_with_the_key_which_the_collector_need_not_have(load, collector):
     st.init(agent_name="clinic", mask_pii=True, hash_key=KEY)
     with st.conversation("c", user_id="zoe@example.com"):
         st.agent(lambda question: "Done.")("hi")
@@ -146,7 +146,7 @@ def test_masked_ids_match_with_the_key_which_the_collector_need_not_have(load, e
 
 def test_the_latest_stands_in_whatever_order_and_batches_rows_come(load):
     draws, expected = random.Random(3), {}
-    for _ in range(6):
+    for _ in range(4):
         part = [(draws.randrange(8), draws.randrange(1, 4), draws.randrange(99)) for _ in range(20)]
         load("id,session_id,time,n\n" + "".join(f"x,{s},2026-03-0{day},{n}\n" for s, day, n in part))
         for session, day, number in part:

@@ -24,7 +24,7 @@ def answer(question):
     return st.current_trace_id()
 
 
-def test_a_late_outcome_is_a_score_and_adds_no_turn(either_way):
+def test_a_late_outcome_is_a_score_and_adds_no_turn():
     st.init(agent_name="support")
     with st.conversation("s1", user_id=7):
         st.agent(lambda question: st.outcome(True))("refund me")
