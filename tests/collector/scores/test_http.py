@@ -1,5 +1,6 @@
 import gzip
 import json
+import random
 from base64 import b64encode
 from datetime import UTC, datetime
 
@@ -167,3 +168,15 @@ def test_without_the_key_an_id_that_spans_hide_is_refused(collector):
     talk(*(f"MRN {number}" for number in range(20)))
     assert send(collector, THUMBS | {"user_id": "MRN 99"}).status == 400
     assert scores("user_id") == [("u-1",)]
+
+
+def test_no_mix_of_odd_fields_is_a_server_error(collector):
+    draws = random.Random(0)
+    odd = [None, "", " ", "x", 0, -1, 1e308, 2**63, True, [], {"a": 1}, "\0", "1/2/3", "9" * 400, "," * 10**5]
+    odd += ["0001-01-01T00:00+14:00", "99999", "31/02/2026", "13:61", "2026-03-01 25:00", "1e999", "%", "'"]
+    fields = "id", "traceId", "observationId", "sessionId", "name", "value", "comment", "timestamp"
+    base = {"name": "n", "value": 1, "sessionId": "s"}
+    body = [base | {field: draws.choice(odd) for field in draws.sample(fields, 2)} for _ in range(600)]
+    reply = send(collector, body, "/api/public/scores").json()
+    assert reply["accepted"] + reply["rejected"] == 600 and min(reply["accepted"], reply["rejected"]) > 100
+    assert value("select count(*) from scores where not isfinite(value) or name = ''") == 0

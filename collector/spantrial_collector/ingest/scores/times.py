@@ -10,6 +10,7 @@ from spantrial_collector.ingest.otlp.fields import Rejected
 from spantrial_collector.ingest.spellings import time_ns
 
 _EPOCH, _MICROSECOND = datetime.fromtimestamp(0, UTC), timedelta(microseconds=1)
+_LONGEST = 100  # characters; searching for the clock takes quadratic time
 _YEARS = range(1990, 2200)  # outside these, a number is more likely a mistake than a time
 _SPREADSHEET_EPOCH = datetime.combine(date(1899, 12, 30), time.min)
 _SERIAL = re.compile(r"\d{5}(?:[.,]\d+)?")  # days since then
@@ -41,6 +42,8 @@ def is_day_first(texts: Iterable[str]) -> bool | None:
 def microseconds(text: str, zone: tzinfo, day_first: bool | None, *, late: bool = False) -> int:
     """`zone` is for a time that names none. With `late`, a date alone is the end of that day."""
     try:
+        if len(text) > _LONGEST:
+            raise ValueError
         if _SINCE_1970.fullmatch(text):
             moment = _EPOCH + (time_ns(text) or 0) // 1000 * _MICROSECOND
         else:
