@@ -97,20 +97,26 @@ def insert_specs(cursor: Cursor, specs: dict[str, str]) -> None:
 
 def insert_spans(cursor: Cursor, parts: Sequence[Rows], batch: int) -> None:
     if any(parts):
-        cursor.register("given", joined(parts, SPAN_SCHEMA))
-        cursor.execute(f"insert into stored_spans by name select *, {batch} as batch from given")
+        given = _numbered(cursor, joined(parts, SPAN_SCHEMA), batch)
+        cursor.execute(f"insert into stored_spans by name from {given}")
 
 
 def insert_traces(cursor: Cursor, parts: Sequence[Rows], batch: int) -> None:
     """A row with no first batch is of a new trace."""
     if any(parts):
-        cursor.register("given", joined(parts, TRACE_SCHEMA).combine_chunks())
+        given = _numbered(cursor, joined(parts, TRACE_SCHEMA).combine_chunks(), batch)
         cursor.execute(
             "insert into stored_traces by name "
             f"select * replace (coalesce(first_batch, {batch}) as first_batch), "
-            f"{batch} as batch, make_timestamptz(start_ns // 1000) as start_time, now() as received_at, "
-            "id_tail(trace_id) as id_tail from given"
+            "make_timestamptz(start_ns // 1000) as start_time, now() as received_at, "
+            f"id_tail(trace_id) as id_tail from {given}"
         )
+
+
+def _numbered(cursor: Cursor, rows: pa.Table, batch: int) -> str:
+    """SQL for `rows` with their batch. The join keeps DuckDB from a parallel insert, which costs more here."""
+    cursor.register("given", rows)
+    return f"given positional join (select {batch} as batch from range({len(rows)}))"
 
 
 def _insert(cursor: Cursor, into: str, rows: list[Row], schema: pa.Schema) -> None:

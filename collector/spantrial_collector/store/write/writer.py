@@ -8,6 +8,7 @@ from typing import NamedTuple
 from spantrial_collector.ingest.prices import ModelPrice, PriceList
 from spantrial_collector.ingest.records import Batch
 from spantrial_collector.store.database import Database, OutOfMemory
+from spantrial_collector.store.file import CHECKPOINT_BYTES, ROW_GROUP_SIZE
 from spantrial_collector.store.write.inserts import insert_group
 from spantrial_collector.store.write.prepare import Prepared, prepare
 from spantrial_collector.store.write.refresh import refresh_oldest_traces
@@ -44,6 +45,7 @@ class Writer:
         self._held: dict[str, set[str]] = {}
         self._spans_since_held = 0
         self._known_specs: set[str] = set()
+        self._spans_in_log = self._log_bytes = 0
         self.load_prices()
         # Batch numbers start from the clock, so that none is reused after its rows have been pruned.
         [last] = database.rows(
@@ -128,7 +130,21 @@ class Writer:
             for waiting, count in zip(group, duplicates, strict=True):
                 waiting.receipt.set_result(Receipt(waiting.prepared.span_count, count))
 
+    def _checkpoint_before(self, spans: int) -> None:
+        """Where a row group ends, if the log would be full before the next did.
+
+        DuckDB's own checkpoint leaves a short row group, and the next one writes both again to merge them.
+        """
+        log_bytes = self._database.log_bytes()
+        logged = self._spans_in_log if log_bytes >= self._log_bytes else 0
+        ends_row_group = logged and logged // ROW_GROUP_SIZE < (logged + spans) // ROW_GROUP_SIZE
+        is_last = ends_row_group and log_bytes * (1 + ROW_GROUP_SIZE / logged) > CHECKPOINT_BYTES
+        if is_last and self._database.checkpoint():
+            logged = log_bytes = 0
+        self._spans_in_log, self._log_bytes = logged + spans, log_bytes
+
     def _commit(self, group: list[Prepared]) -> list[int]:
+        self._checkpoint_before(sum(len(prepared.spans) for prepared in group))
         batch = self.next_batch()
         logged = {log.trace_id for prepared in group for log in prepared.logs}
         ids = list(logged.union(*(prepared.traces for prepared in group)))
