@@ -1,7 +1,8 @@
 """Kills a collector under load, again and again, and then looks for every span that it acknowledged.
 
 Requests split traces between them. Those that were under way at a kill are sent again after the restart, as
-an exporter would; the others are never sent again, so a loss cannot be hidden.
+an exporter would; the others are never sent again, so a loss cannot be hidden. In every other round the kill
+waits until workers decode, when requests are acknowledged from the spool.
 """
 
 import http.client
@@ -17,17 +18,22 @@ from pathlib import Path
 from typing import NamedTuple
 
 import click
+import psutil
 import pyarrow as pa
 
 from benchmarks.harness import print_table
+from benchmarks.ingest_peers import memory
 from benchmarks.workload import Workload
 from spantrial_collector.ingest.otlp.decode import decode_traces
 from spantrial_collector.store.service import Service
-from testkit.collector import Collector
+from spantrial_collector.store.spool import Spool
+from testkit.collector import Collector, wait_until
 from testkit.load import over_http, send_all
 
 SPANS_PER_REQUEST = 250
 MOST_SPANS_A_ROUND = 1_000_000
+BURST_REQUESTS = 200  # made beforehand, so that they queue
+CONNECTIONS = 8
 CHECKS = """
 select
     (select count(*) from acknowledged anti join spans using (trace_id, span_id)) as missing,
@@ -47,21 +53,23 @@ class Outcome(NamedTuple):
     repeated: int
     miscounted: int  # traces whose row disagrees with their spans
     slowest_start: float
+    memory: int  # the most at any kill, workers included
 
 
 def crash_rounds(data_dir: Path, rounds: int, longest_seconds: float, seed: int = 0) -> Outcome:
     rng = random.Random(seed)
     unanswered: set[bytes] = set()
     ids: list[pa.Table] = []
-    slowest_start = 0.0
+    slowest_start, most_memory = 0.0, 0
     for number in range(rounds):
         fresh = Workload(seed=seed * 1000 + number).requests(MOST_SPANS_A_ROUND, SPANS_PER_REQUEST)
+        burst = list(itertools.islice(fresh, BURST_REQUESTS * (number % 2)))
         started = time.monotonic()
-        with Collector(data_dir) as collector:
+        with Collector(data_dir, "--workers", 2) as collector:
             slowest_start = max(slowest_start, time.monotonic() - started)
-            sent, answered = _load(
-                collector, itertools.chain(unanswered, fresh), rng.random() * longest_seconds
-            )
+            bodies = itertools.chain(unanswered, burst, fresh)
+            sent, answered, used = _load(collector, bodies, rng.random() * longest_seconds, bool(burst))
+        most_memory = max(most_memory, used)
         unanswered = (unanswered | sent) - answered
         spans = [span for body in answered for span in decode_traces(body).spans]
         ids.append(pa.table({key: [getattr(span, key) for span in spans] for key in ("trace_id", "span_id")}))
@@ -70,11 +78,13 @@ def crash_rounds(data_dir: Path, rounds: int, longest_seconds: float, seed: int 
         service.catch_up()
         [found] = service.database.rows(CHECKS, acknowledged=acknowledged)
     miscounted = found["miscounted"] + found["listed_twice"]
-    return Outcome(len(acknowledged), found["missing"], found["repeated"], miscounted, slowest_start)
+    return Outcome(
+        len(acknowledged), found["missing"], found["repeated"], miscounted, slowest_start, most_memory
+    )
 
 
-def _load(collector: Collector, bodies, seconds: float) -> tuple[set[bytes], set[bytes]]:
-    """What was sent and what was acknowledged, up to a kill `seconds` after the first acknowledgement."""
+def _load(collector: Collector, bodies, seconds: float, workers: bool) -> tuple[set[bytes], set[bytes], int]:
+    """What was sent and what was acknowledged up to a kill, and the memory then in use."""
     sent, answered, storing = set(), set(), threading.Event()
 
     def noted():
@@ -87,13 +97,16 @@ def _load(collector: Collector, bodies, seconds: float) -> tuple[set[bytes], set
         storing.set()
 
     with ThreadPoolExecutor(1) as pool:
-        sending = pool.submit(send_all, partial(over_http, collector.port), noted(), 4, acknowledge)
+        sending = pool.submit(send_all, partial(over_http, collector.port), noted(), CONNECTIONS, acknowledge)
         storing.wait(60)
+        if workers:
+            wait_until(Spool(collector.data_dir).names)
         time.sleep(seconds)
+        used = memory(psutil.Process(collector.process.pid))
         collector.kill()
         with suppress(OSError, http.client.HTTPException):
             sending.result()
-    return sent, answered
+    return sent, answered, used
 
 
 @click.command()
@@ -104,9 +117,8 @@ def main(rounds: int, longest: float, seed: int) -> None:
     with tempfile.TemporaryDirectory() as folder:
         outcome = crash_rounds(Path(folder), rounds, longest, seed)
     header = ["Kills", "Spans acknowledged", "Missing", "Stored twice", "Traces miscounted", "Slowest start"]
-    print_table(
-        header, [[rounds, *(f"{count:,}" for count in outcome[:4]), f"{outcome.slowest_start:.1f} s"]]
-    )
+    costs = f"{outcome.slowest_start:.1f} s", f"{outcome.memory / 1e6:,.0f} MB"
+    print_table([*header, "Most memory"], [[rounds, *(f"{count:,}" for count in outcome[:4]), *costs]])
     raise SystemExit(any(outcome[1:4]))
 
 

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
+from functools import partial
 
 import click
 import psutil
@@ -21,7 +22,7 @@ from benchmarks.workload import Workload
 from spantrial import target
 from spantrial.errors import NotFound
 from testkit.collector import Collector, spantrial
-from testkit.load import over_http
+from testkit.load import over_http, send_all
 
 AGENT = "support-agent"
 KEPT = timedelta(minutes=2)
@@ -55,9 +56,8 @@ def main(minutes: float, rate: int) -> None:
     def send() -> None:
         seed = next(seeds)
         workload = Workload(seed=seed, version=f"v{seed % 2}", start=datetime.now(UTC), failure_rate=0.1)
-        with over_http(collector.port) as post:
-            for body in workload.requests(rate, SPANS_PER_REQUEST):
-                post(body)
+        bodies = list(workload.requests(rate, SPANS_PER_REQUEST))
+        send_all(partial(over_http, collector.port), bodies, len(bodies))  # all at once, which starts workers
         sent[0] += rate
 
     def query() -> None:
@@ -73,7 +73,7 @@ def main(minutes: float, rate: int) -> None:
         pruned = spantrial("prune", "--older-than", f"{KEPT.seconds // 60}m", "--endpoint", collector.url)
         assert pruned.returncode == 0, pruned.stderr
 
-    with scratch() as folder, Collector(folder) as collector, ThreadPoolExecutor(4) as pool:
+    with scratch() as folder, Collector(folder, "--workers", 2) as collector, ThreadPoolExecutor(4) as pool:
         target.choose(target.resolve(collector.url))
         st.evals.attach(AGENT, sample_pct=10, idle_seconds=5)
         process, started, rows = psutil.Process(collector.process.pid), time.monotonic(), []
@@ -81,13 +81,16 @@ def main(minutes: float, rate: int) -> None:
         for report in range(1, REPORTS + 1):
             samples = []
             while time.monotonic() < started + report * minutes * 60 / REPORTS and not over.wait(0.5):
-                samples.append((memory_of(process) / 1e6, process.num_fds(), size_of(folder) / 1e6))
+                used = memory_of(process) / 1e6, len(process.children()), process.num_fds()
+                samples.append((*used, size_of(folder) / 1e6))
             if samples:
-                memory, files, disk = zip(*samples, strict=True)
-                figures = sent[0], statistics.median(memory), max(memory), max(files), max(disk)
+                memory, workers, files, disk = zip(*samples, strict=True)
+                figures = sent[0], statistics.median(memory), max(memory), max(workers), max(files), max(disk)
                 rows.append([f"{report * minutes / REPORTS:g}", *(f"{figure:,.0f}" for figure in figures)])
         over.set()
-        print_table(["Minute", "Spans sent", "Memory, MB", "Its peak", "Open files", "Disk, MB"], rows)
+        print_table(
+            ["Minute", "Spans sent", "Memory, MB", "Its peak", "Workers", "Open files", "Disk, MB"], rows
+        )
         for job in jobs:
             job.result()
         [monitor] = st.evals.monitors()

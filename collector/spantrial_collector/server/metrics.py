@@ -68,11 +68,10 @@ class Metrics:
         self._refused = Counter(dict.fromkeys(OTLP_REFUSALS, 0))
         self._quiet_until: dict[int, float] = {}
 
-    def accept(self, items: str, accepted: int, duplicates: int, rejections: Batch) -> None:
+    def accept(self, items: str, accepted: int, rejections: Batch) -> None:
         counts = self._counts
         counts["requests_accepted_total"] += 1
         counts[f"{items}_accepted_total"] += accepted
-        counts["spans_duplicate_total"] += duplicates
         if rejections.rejected:
             counts[f"{items}_rejected_total"] += rejections.rejected
             self._warn(200, f"Rejected {rejections.rejected} of a request's {items}: {rejections.reason}")
@@ -83,6 +82,9 @@ class Metrics:
         )
         if rejections:
             self._warn(200, f"Rejected {len(rejections)} of a request's scores: {rejections[0]}")
+
+    def add_duplicates(self, spans: int) -> None:
+        self._counts["spans_duplicate_total"] += spans
 
     def refuse(self, error: SpantrialError) -> None:
         status = http_status(error)

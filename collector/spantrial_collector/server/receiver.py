@@ -1,6 +1,7 @@
 """From a request's bytes to a commit, whichever transport brought them.
 
-One thread commits. Requests are decoded in this process until they start to queue, and then in workers.
+One thread commits. Requests are decoded in this process until they start to queue, and then in workers, with
+their commits put off; see backlog.py.
 """
 
 import asyncio
@@ -17,6 +18,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from spantrial_collector.ingest.otlp.decode import decode_traces
 from spantrial_collector.ingest.otlp.encode import encode_traces
 from spantrial_collector.ingest.records import Batch
+from spantrial_collector.server.backlog import Backlog
 from spantrial_collector.server.bodies import Budget, Reservation, decompress
 from spantrial_collector.server.decoding import Decoded, decode, set_up_worker
 from spantrial_collector.server.metrics import Metrics
@@ -48,6 +50,8 @@ class _Queued(NamedTuple):
     receipt: Future[Receipt]
     accepted: int
     rejections: Batch  # without its records, which can be freed
+    for_spool: bytes | None = None  # the request, if its commit may be put off
+    size: int = 0  # of its rows
 
 
 class Receiver:
@@ -61,6 +65,7 @@ class Receiver:
         self._decoding_here = threading.Lock()  # more threads would only queue for the interpreter's lock
         self._queued_seconds = self._queued_since = 0.0
         self._committer = ThreadPoolExecutor(1, "spantrial-commit")
+        self._backlog = Backlog(service, self._committer)
 
     async def store(
         self,
@@ -78,13 +83,13 @@ class Receiver:
                 queued = self._enqueue(*arguments)
             else:
                 queued = await asyncio.wrap_future(self._decoder.submit(self._enqueue, *arguments))
-            receipt = await asyncio.wrap_future(queued.receipt)
+            await self._until_on_disk(queued)
         except SpantrialError:
             raise
         except Exception as error:  # a sender gives up on a 500, and its batch is lost
             log.exception("A request could not be stored")
             raise Unavailable(f"The collector could not store the request: {error}") from error
-        self.metrics.accept(signal.items, queued.accepted, receipt.duplicates, queued.rejections)
+        self.metrics.accept(signal.items, queued.accepted, queued.rejections)
         if not (rejected := queued.rejections.rejected):
             return signal.response()
         message = one_line(queued.rejections.reason, 1000)
@@ -94,8 +99,22 @@ class Receiver:
 
     def close(self) -> None:
         self._decoder.shutdown()
+        self._backlog.close()
         self._committer.shutdown()
         self.workers.close()
+
+    async def _until_on_disk(self, queued: _Queued) -> None:
+        receipt = asyncio.wrap_future(queued.receipt)
+        receipt.add_done_callback(self._count_duplicates)
+        if queued.for_spool:
+            if await self._backlog.add(queued.for_spool, queued.accepted, queued.size, queued.receipt):
+                return
+            self._backlog.commit()
+        await receipt
+
+    def _count_duplicates(self, receipt: asyncio.Future[Receipt]) -> None:
+        if not (receipt.cancelled() or receipt.exception()):
+            self.metrics.add_duplicates(receipt.result().duplicates)
 
     def _enqueue(
         self, signal: Signal, body: bytes, reservation: Reservation, json: bool, encoding: str, arrived: float
@@ -105,21 +124,24 @@ class Receiver:
         if signal is TRACES and self._service.rewriting.is_set():
             batch = decode_traces(body, json=json)
             return _Queued(self._spool(batch), len(batch.spans), replace(batch, spans=[]))
-        prepared, accepted, left_out = self._decode(body, signal is LOGS, json, arrived)
-        if accepted:
-            receipt = self._writer.enqueue_prepared(prepared)
-            self._committer.submit(self._writer.commit_waiting)
-        else:
-            receipt = self._spool(left_out)  # which is empty, and waits for no commit
+        (prepared, accepted, left_out), by_worker = self._decode(body, signal is LOGS, json, arrived)
+        if not accepted:
+            return _Queued(self._spool(left_out), 0, left_out)  # which is empty, and waits for no commit
+        receipt = self._writer.enqueue_prepared(prepared)
+        if by_worker and signal is TRACES and not json:
+            size = len(body) if isinstance(prepared.spans, list) else prepared.spans.get_total_buffer_size()
+            return _Queued(receipt, accepted, left_out, body, max(size, len(body)))
+        self._committer.submit(self._writer.commit_waiting)
         return _Queued(receipt, accepted, left_out)
 
-    def _decode(self, body: bytes, logs: bool, json: bool, arrived: float) -> Decoded:
+    def _decode(self, body: bytes, logs: bool, json: bool, arrived: float) -> tuple[Decoded, bool]:
+        """Also says whether a worker did it."""
         arguments = body, logs, json, self._writer.own_prices
         if len(body) <= INLINE_BYTES:
-            return decode(*arguments)
+            return decode(*arguments), False
         with self.workers.lease_idle() as worker:
             if worker:
-                return Decoded(*worker.call(decode, *arguments))
+                return Decoded(*worker.call(decode, *arguments)), True
         with self._decoding_here:
             if (now := time.monotonic()) > self._queued_since + LATELY_SECONDS:
                 self._queued_seconds, self._queued_since = 0.0, now
@@ -127,7 +149,7 @@ class Receiver:
             if self._queued_seconds > QUEUED_SECONDS:
                 self._queued_seconds = 0.0
                 self.workers.warm_up()
-            return decode(*arguments)
+            return decode(*arguments), False
 
     def _spool(self, batch: Batch) -> Future[Receipt]:
         """A rewrite of the store can outlast a sender's timeout, so spans wait on disk instead."""

@@ -22,6 +22,7 @@ from spantrial_collector.store.arrays import defer_pandas
 
 PIPE_BYTES = 1 << 20  # the most that Linux gives by default; a request then passes in a step or two
 IDLE_SECONDS = 120.0
+_ONE_CORE = {"OPENBLAS_NUM_THREADS": "1"}  # each core has a worker, and NumPy's idle threads spin
 _ITEM, _ASK, _RESULT, _ERROR = range(4)
 
 
@@ -39,7 +40,7 @@ class WorkerProcess:
             [sys.executable, "-P", "-c", f"from {__name__} import serve_calls; serve_calls()"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            env=os.environ | {"PYTHONPATH": os.pathsep.join(map(os.fspath, sys.path))},
+            env={**_ONE_CORE, **os.environ, "PYTHONPATH": os.pathsep.join(map(os.fspath, sys.path))},
             pipesize=PIPE_BYTES,
         )
         self.idle_since = time.monotonic()

@@ -7,6 +7,7 @@ import logging
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import Future, wait
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Protocol, TypeVar
@@ -19,7 +20,7 @@ from spantrial_evalrules.errors import Unavailable
 
 if TYPE_CHECKING:
     from spantrial_collector.store.processes import ProcessPool
-    from spantrial_collector.store.write.writer import Writer
+    from spantrial_collector.store.write.writer import Receipt, Writer
     from spantrial_evalrules.rules import Rule
 
 P = ParamSpec("P")
@@ -72,6 +73,7 @@ class Service:
         self.spool = Spool(data_dir)
         self.reserve: DiskReserve | None = DiskReserve(data_dir) if resident else None
         self.unreadable: dict[Path, str] = {}  # spool files that could not be read at the last try, and why
+        self.queued: dict[Path, Future[Receipt]] = {}  # spool files whose rows the writer has been given
         self.caught_up_at = time.monotonic()  # every table has all that had come by this time
         self.stopping = threading.Event()
         self.rewriting = threading.Event()  # while it is set, the store takes no writes for a long time
@@ -107,11 +109,14 @@ class Service:
     def catch_up(self) -> None:
         """Make every span and score that was spooled or acknowledged so far visible in every table."""
         started = time.monotonic()
-        if self.spool.waiting():
+        if queued := self.queued.copy():
+            self.writer.commit_waiting()
+            wait(queued.values())
+        if waiting := [path for path in self.spool.waiting() if not self._is_in_hand(path)]:
             from spantrial_collector.store.write.from_spool import ingest_spool
 
             with self._spool_lock:
-                self.unreadable = ingest_spool(self.spool, self.writer, self.unreadable)
+                self.unreadable = ingest_spool(waiting, self.writer, self.unreadable)
         else:
             self.unreadable = {}
         if self._writer is None and self._maybe_stale:
@@ -120,6 +125,10 @@ class Service:
             self.writer.refresh_traces()
         self._score_matcher.catch_up()
         self.caught_up_at = max(self.caught_up_at, started)
+
+    def _is_in_hand(self, path: Path) -> bool:
+        receipt = self.queued.get(path)
+        return receipt is not None and not (receipt.done() and receipt.exception())
 
     def traces_lag_seconds(self) -> int:
         """For how long spans may have been waiting to show in `traces`."""

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import psutil
 
 import spantrial as st
+from spantrial_collector.store.spool import Spool
 from testkit.collector import Collector
 from tests.support.otlp import agent_trace, request, span
 from tests.support.sending import JSON, column, metric, post, value
@@ -54,3 +55,35 @@ def test_workers_store_what_the_collector_would_and_their_death_loses_nothing(da
         assert [tuple(row.values()) for row in rows.to_pylist()] == [(3, True, 0.1, 200, traces)]
         assert value("select count(*) from spans") == 3 * traces + 200
         assert column("select count(*) from spans group by trace_id, span_id having count(*) > 1") == []
+
+
+def test_what_is_acknowledged_before_its_commit_can_be_read_and_erased_and_outlives_a_kill(data_dir):
+    numbers, spool = itertools.count(1, 100), Spool(data_dir)
+    stored = "select count(*) from spans"
+
+    def send(user):
+        first = next(numbers)
+        spans = [each for n in range(first, first + 100) for each in agent_trace(n, user=user)]
+        while (status := post(collector, request(spans)).status) != 200:
+            assert status == 503
+
+    def send_until_one_waits(user):
+        """How many spans it took."""
+        for requests in range(9, 2000, 9):
+            list(pool.map(send, [user] * 8))
+            send(user)
+            if spool.names():
+                return 300 * requests
+        raise AssertionError("Every request waited for its commit.")
+
+    with Collector(data_dir, "--workers", 2) as collector, ThreadPoolExecutor(8) as pool:
+        kept = send_until_one_waits("kept")
+        assert value(stored) == kept
+        send_until_one_waits("to-be-forgotten")
+        assert command("prune", "--user", "to-be-forgotten").exit_code == 0
+        files = [path for path in data_dir.rglob("*") if path.is_file()]
+        assert not [path for path in files if b"to-be-forgotten" in path.read_bytes()]
+        kept += send_until_one_waits("kept")
+        collector.kill()
+    assert value(stored) == value("select sum(span_count) from traces") == kept
+    assert not spool.names()

@@ -1,12 +1,11 @@
 """Moves spooled requests into the store."""
 
 import logging
-from collections.abc import Container
+from collections.abc import Container, Iterable
 from concurrent.futures import Future
 from pathlib import Path
 
 from spantrial_collector.ingest.otlp.decode import decode_traces
-from spantrial_collector.store.spool import Spool
 from spantrial_collector.store.write.writer import Receipt, Writer
 from spantrial_evalrules.errors import Unavailable
 
@@ -15,7 +14,7 @@ BYTES_PER_COMMIT = 16 << 20
 log = logging.getLogger("spantrial")
 
 
-def ingest_spool(spool: Spool, writer: Writer, warned_of: Container[Path]) -> dict[Path, str]:
+def ingest_spool(paths: Iterable[Path], writer: Writer, warned_of: Container[Path]) -> dict[Path, str]:
     """A file is removed only once its spans are on disk in the store.
 
     Returns those that could not be read, and why. They stay, since a later try may succeed.
@@ -23,7 +22,7 @@ def ingest_spool(spool: Spool, writer: Writer, warned_of: Container[Path]) -> di
     unreadable: dict[Path, str] = {}
     taken: dict[Path, Future[Receipt]] = {}
     size = 0
-    for path in spool.waiting():
+    for path in paths:
         try:
             body = path.read_bytes()
             taken[path] = writer.enqueue(decode_traces(body))

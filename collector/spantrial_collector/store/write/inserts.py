@@ -114,7 +114,7 @@ def insert_traces(cursor: Cursor, parts: Sequence[Rows], batch: int) -> None:
 
 
 def _numbered(cursor: Cursor, rows: pa.Table, batch: int) -> str:
-    """SQL for `rows` with their batch. The join keeps DuckDB from a parallel insert, which costs more here."""
+    """SQL for `rows` with their batch. The join keeps DuckDB from a parallel insert, which costs more."""
     cursor.register("given", rows)
     return f"given positional join (select {batch} as batch from range({len(rows)}))"
 
