@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Literal, get_args
 
-from opentelemetry.context import Context, attach, get_current
-
 from spantrial.tracing.context import active, replay_hook
+from spantrial.tracing.context.block import Block, ScopeBlock
+from spantrial.tracing.context.current import get_current
 from spantrial.tracing.context.scope import Tags, TraceScope, agent_scope, as_id
 from spantrial.tracing.context.span import Attributes, RecordingSpan
 from spantrial_collector.ingest import attributes as attr
@@ -22,28 +22,7 @@ KINDS = get_args(Kind)
 TagValues = Mapping[str, str | float | bool | None]
 
 
-class _Block:
-    """What it entered from is kept in the context, so that threads and tasks can share one block."""
-
-    def _enter(self, outside: Context, inside: Mapping[str, object]) -> None:
-        attach(Context({**inside, active.BLOCKS_KEY: (*_open_blocks(outside), (self, outside))}))
-
-    def _leave(self) -> bool:
-        """Whether the block was still in force."""
-        current = get_current()
-        # It is absent when the garbage collector closes a generator in the middle of another task's work.
-        for block, outside in reversed(_open_blocks(current)):
-            if block is self:
-                attach(active.with_carried(current, active.carried(outside)))
-                return True
-        return False
-
-
-def _open_blocks(context: Context) -> tuple[tuple[_Block, Context], ...]:
-    return context.get(active.BLOCKS_KEY) or ()  # type: ignore[return-value]
-
-
-class SpanBlock(_Block):
+class SpanBlock(Block):
     """What `st.span` returns: a `with` block that is one span."""
 
     def __init__(self, name: str, kind: str, input: object, attributes: Attributes | None) -> None:
@@ -74,50 +53,6 @@ class SpanBlock(_Block):
 
     async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         self.__exit__(kind, error, traceback)
-
-
-class ScopeBlock(_Block):
-    """A `with` block that sets the scope of the spans inside it."""
-
-    def __init__(self, scope: TraceScope) -> None:
-        self._scope = scope
-
-    def __enter__(self) -> None:
-        outside = get_current()
-        nearest = active.nearest(outside)
-        own = self._scope
-        self._enter(
-            outside, {**outside, active.SCOPE_KEY: own.in_place_of(active.scope_in(outside, nearest))}
-        )
-        if nearest and (root := nearest.root or nearest).is_recording():
-            root.scope = _with_learnt(root.scope, own)
-
-    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        if not self._leave() and error is None and active.pipeline is not None:
-            warn_once(
-                "lost block",
-                "an st.using, st.conversation or st.case block did not hold across a yield, as in a FastAPI "
-                "dependency, so traces may lack its values; open it in the endpoint or in a middleware",
-            )
-
-    async def __aenter__(self) -> None:
-        self.__enter__()
-
-    async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        self.__exit__(kind, error, traceback)
-
-
-def _with_learnt(root: TraceScope, block: TraceScope) -> TraceScope:
-    """An agent often learns its conversation, case or user from its arguments, after its span has begun."""
-    learnt = TraceScope(
-        conversation_id=block.conversation_id, user_id=block.user_id, case_id=block.case_id, tags=block.tags
-    )
-    if block.split and root.purpose is None:  # a trial or a replay is of the version that it was told to run
-        if root.split is None:
-            root = root._replace(agent_version=block.agent_version, split=block.split)
-        else:
-            root = TraceScope(split=root.split).in_place_of(TraceScope(split=block.split)).over(root)
-    return root.over(learnt)
 
 
 def _as_tags(tags: TagValues | None) -> Tags | None:

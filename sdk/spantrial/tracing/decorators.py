@@ -7,10 +7,11 @@ from collections.abc import Callable
 from types import CoroutineType
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
-from opentelemetry.context import Context, attach, get_current
+from opentelemetry.context import Context
 
 from spantrial.tracing.capture.arguments import Parameters
 from spantrial.tracing.context import active, replay_hook, streams
+from spantrial.tracing.context.current import attach, get_current
 from spantrial.tracing.context.scope import EMPTY_SCOPE, TraceScope, agent_scope
 from spantrial.tracing.context.span import RecordingSpan
 from spantrial_collector.ingest import attributes as attr

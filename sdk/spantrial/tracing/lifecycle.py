@@ -208,10 +208,18 @@ def _start(pipeline: "Pipeline | None", instrument: bool) -> None:
 
 
 def _patch(instrument: bool) -> None:
-    from spantrial.tracing.integrations import bridge, frameworks, instrumentors, pools, responses
+    from spantrial.tracing.integrations import (
+        bridge,
+        dependencies,
+        frameworks,
+        instrumentors,
+        pools,
+        responses,
+    )
 
     _patch_exits()
-    for integration in (bridge, pools, responses, *([frameworks, instrumentors] if instrument else [])):
+    of_models = [frameworks, instrumentors] if instrument else []
+    for integration in (bridge, dependencies, pools, responses, *of_models):
         integration.patch()
 
 

@@ -3,10 +3,11 @@
 from datetime import datetime
 from typing import NamedTuple, SupportsFloat
 
-from opentelemetry.context import Context, get_current
+from opentelemetry.context import Context
 
 from spantrial.tracing import lifecycle
 from spantrial.tracing.context import active, replay_hook
+from spantrial.tracing.context.current import get_current
 from spantrial.tracing.context.scope import TraceScope, as_id
 from spantrial.tracing.context.span import RecordingSpan
 from spantrial.tracing.report import warn_once

@@ -8,12 +8,11 @@ from datetime import UTC, datetime
 from functools import cache, cached_property, lru_cache, partial
 from typing import Any
 
-from opentelemetry.context import get_current
-
 from spantrial.tracing import RecordingSpan
 from spantrial.tracing.capture.privacy import MaskFailed, Privacy
 from spantrial.tracing.capture.values import VALUE_LIMIT, cut, dumps, parse_structure, snapshot, valid_text
 from spantrial.tracing.context import active
+from spantrial.tracing.context.current import get_current
 from spantrial.tracing.context.scope import EMPTY_SCOPE, TraceScope
 from spantrial.tracing.delivery.encoding import Encoder
 from spantrial_evalrules.invoker import Called

@@ -13,7 +13,7 @@ import django.conf
 import django.http
 import flask
 import pytest
-from fastapi import BackgroundTasks, Depends, FastAPI
+from fastapi import BackgroundTasks, FastAPI
 from fastapi.responses import StreamingResponse
 from fastapi.testclient import TestClient
 from opentelemetry import context, propagate
@@ -291,23 +291,3 @@ def test_an_agents_coroutine_takes_the_blocks_in_which_it_was_called():
     assert (
         inspect.iscoroutinefunction(answer_later) and pickle.loads(pickle.dumps(answer_later)) is answer_later
     )
-
-
-def test_a_block_holds_in_a_middleware_and_is_reported_where_it_cannot(caplog):
-    app = FastAPI()
-
-    @app.middleware("http")
-    async def split(request, call_next):
-        with st.conversation("c-1", user_id="ann"), st.using(agent_version="v2"):
-            return await call_next(request)
-
-    def in_a_thread():
-        with st.case("lost"):
-            yield
-
-    app.get("/")(answer_later)
-    app.get("/lost", dependencies=[Depends(in_a_thread)])(answer_later)
-    assert TestClient(app).get("/?question=hi").json() == "hi"
-    assert scopes() == [CANARY] and "did not hold" not in caplog.text
-    TestClient(app).get("/lost?question=hi")
-    assert "did not hold" in caplog.text

@@ -8,20 +8,19 @@ from collections import OrderedDict
 from typing import Any
 
 from opentelemetry.context import _SUPPRESS_INSTRUMENTATION_KEY as SUPPRESS_KEY
-from opentelemetry.context import Context, attach, create_key, get_current
+from opentelemetry.context import Context, create_key
 from opentelemetry.trace import INVALID_SPAN, Span, SpanContext, set_span_in_context
 
+from spantrial.tracing.context.current import BLOCKS_KEY, SCOPE_KEY, attach, get_current
 from spantrial.tracing.context.scope import EMPTY_SCOPE, TraceScope
 from spantrial.tracing.context.span import RecordingSpan, SpanSink, app_tracing, random_id
 from spantrial_collector.ingest import attributes as attr
 
-__all__ = ["SUPPRESS_KEY"]
+__all__ = ["SCOPE_KEY", "SUPPRESS_KEY"]
 
 (SPAN_KEY,) = set_span_in_context(INVALID_SPAN, Context())  # OpenTelemetry's current span
 OWN_SPAN_KEY = create_key("spantrial-span")
 UNDER_KEY = create_key("spantrial-under")  # what was under SPAN_KEY when OWN_SPAN_KEY was set
-SCOPE_KEY = create_key("spantrial-scope")
-BLOCKS_KEY = create_key("spantrial-blocks")  # the open `with` blocks, each with the context around it
 REPLAY_KEY = create_key("spantrial-replay")
 NEAREST = "_spantrial_nearest"  # on a span of the app's: our copy of it, else the nearest of ours above it
 TRACES_REMEMBERED = 10_000

@@ -9,12 +9,13 @@ from contextlib import aclosing
 from types import AsyncGeneratorType, FunctionType, GeneratorType, MethodType
 from typing import Any
 
-from opentelemetry.context import Context, attach, get_current
+from opentelemetry.context import Context
 from wrapt import ObjectProxy
 
 from spantrial.tracing.capture.deltas import words_in
 from spantrial.tracing.capture.values import dumps, snapshot
 from spantrial.tracing.context import active
+from spantrial.tracing.context.current import attach, get_current
 from spantrial.tracing.context.span import RecordingSpan
 from spantrial_collector.ingest import attributes as attr
 

@@ -11,11 +11,12 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
-from opentelemetry.context import Context, attach, get_current
+from opentelemetry.context import Context
 
 from spantrial.tracing import patches
 from spantrial.tracing.context import active
 from spantrial.tracing.context.active import OWN_SPAN_KEY, REPLAY_KEY, SCOPE_KEY, SPAN_KEY, SUPPRESS_KEY
+from spantrial.tracing.context.current import BLOCKS_KEY, attach, get_current
 from spantrial.tracing.context.scope import TraceScope
 from spantrial.tracing.context.span import app_tracing
 
@@ -101,7 +102,9 @@ def _inherited(daemon: bool) -> Context | None:
     current = get_current()
     if active.pipeline is None or not current:
         return None
-    inside, span = active.with_carried(Context(), _to_carry(current)), active.nearest(current)
+    # Without the open blocks, which would bring the scope back after its trace has ended.
+    inside = active.with_carried(Context(), _to_carry(current) | {BLOCKS_KEY: None})
+    span = active.nearest(current)
     if inside[REPLAY_KEY]:
         return inside  # for good, or a thread that outlives the replay would call real tools
     if span:

@@ -4,10 +4,9 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from opentelemetry.context import get_current
-
 from spantrial.tracing import patches
 from spantrial.tracing.context import active, streams
+from spantrial.tracing.context.current import get_current
 from spantrial.tracing.integrations.pools import Task
 
 # A module, its class, and the name of the first argument.

@@ -6,10 +6,11 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from opentelemetry import trace
-from opentelemetry.context import Context, get_current
+from opentelemetry.context import Context
 from opentelemetry.util._decorator import _agnosticcontextmanager
 
 from spantrial.tracing.context import active
+from spantrial.tracing.context.current import get_current, with_open_blocks
 from spantrial.tracing.context.scope import EMPTY_SCOPE
 from spantrial.tracing.context.span import Attributes, RecordingSpan, app_tracing
 
@@ -47,7 +48,7 @@ def is_suppressed(context: Context) -> bool:
 
 def place(span: RecordingSpan, context: Context, attributes: Attributes | None) -> None:
     parent, outer = active.nearest(context), active.app_span(context)
-    span.scope = active.scope_in(context, parent)
+    span.scope = active.scope_in(with_open_blocks(context), parent)
     if span.scope is EMPTY_SCOPE:  # the library passed a context of its own making
         span.scope = active.scope_in(get_current(), None)
     attributes = attributes or {}
