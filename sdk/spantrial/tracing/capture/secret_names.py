@@ -14,17 +14,25 @@ class Announces(enum.Enum):
     PIN = enum.auto()
 
 
+_VENDORS_KEYS = (
+    r"[sr]k_(?:live|test)_\w{16,}|github_pat_\w{20,}|lsv2_\w{20,}|pcsk_\w{30,}|do[po]_v1_\w{40,}"
+    r"|(?:gsk|hf|gh[pousr]|npm|r8|whsec|shp(?:at|ss|ca)|sbp|ntn|sk|fw|lin_api)_[A-Za-z0-9]{20,}"
+    r"|(?:xai|pplx|tvly(?:-dev|-prod)?|csk)-[A-Za-z0-9]{20,}|(?:glpat-|nvapi-|GOCSPX-|pypi-AgE)[\w-]{20,}"
+    r"|(?:xox[abeprs]|xapp)-[\w-]{11,}|A[KS]IA[A-Z0-9]{16}|AIza[\w-]{30,}|dapi[0-9a-f]{32}"
+    r"|(?:ya29|hvs)\.[\w.-]{20,}"
+)
 KNOWN_KEY = re.compile(
     r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt]))(?:"
     # One part of a key is long, or mixes letters and digits; `sk-learn-pipeline-tutorial` has no such part.
     r"sk-(?=[\w-]{0,40}?(?:[A-Za-z0-9]{16}|[A-Za-z]\d+[A-Za-z]|\d[A-Za-z]+\d))[\w-]{16,}"
-    r"|[sr]k_(?:live|test)_\w{16,}|github_pat_\w{20,}|lsv2_\w{20,}|pcsk_\w{30,}|do[po]_v1_\w{40,}"
-    r"|(?:gsk|hf|gh[pousr]|npm|r8|whsec|shp(?:at|ss|ca)|sbp|ntn|sk|fw|lin_api)_[A-Za-z0-9]{20,}"
-    r"|(?:xai|pplx|tvly(?:-dev|-prod)?|csk)-[A-Za-z0-9]{20,}|(?:glpat-|nvapi-|GOCSPX-|pypi-AgE)[\w-]{20,}"
-    r"|(?:xox[abeprs]|xapp)-[\w-]{11,}|A[KS]IA[A-Z0-9]{16}|AIza[\w-]{30,}|dapi[0-9a-f]{32}"
-    r"|(?:ya29|hvs)\.[\w.-]{20,}|SG\.[\w-]{20,}+\.[\w-]{20,}|AA[E-H][\w-]{32}(?![\w-])"
+    rf"|{_VENDORS_KEYS}|SG\.[\w-]{{20,}}+\.[\w-]{{20,}}|AA[E-H][\w-]{{32}}(?![\w-])"
     r"|(?<![_-])eyJ[\w-]{8,}+\.[\w-]{8,}+\.[\w-]*)",
     re.ASCII,
+)
+# For the prefilter: it finds all of those, without look-around.
+KEY_SIGN = (
+    r"(?:^|[^A-Za-z0-9]|\\[nrt])"
+    rf"(?-u:{_VENDORS_KEYS}|sk-[\w-]{{16}}|SG\.[\w-]{{20}}|AA[E-H][\w-]{{32}}(?:(?u:[^A-Za-z0-9_-])|$)|eyJ[\w-]+\.)"
 )
 # Every name below ends in one of these words, which is how text is searched for them.
 LAST_WORDS = (

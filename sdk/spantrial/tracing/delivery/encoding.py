@@ -1,13 +1,11 @@
-"""Spans as OTLP requests: cut to size, masked, and batched."""
+"""Spans as OTLP: cut to size and masked."""
 
 import functools
 from collections.abc import Callable, Iterable
 from typing import Any
 
 import orjson
-from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
-from opentelemetry.proto.common.v1.common_pb2 import AnyValue
-from opentelemetry.proto.trace.v1.trace_pb2 import ScopeSpans, Span
+from opentelemetry.proto.trace.v1.trace_pb2 import Span
 from opentelemetry.trace import SpanKind, StatusCode
 
 from spantrial.tracing.capture.privacy import IDENTIFIERS, MaskFailed, Privacy, is_structure, secrets_in
@@ -16,6 +14,7 @@ from spantrial.tracing.capture.text import CUT, SECRET
 from spantrial.tracing.capture.values import VALUE_LIMIT, cut, dumps, parse_structure, snapshot, valid_text
 from spantrial.tracing.context.scope import TraceScope
 from spantrial.tracing.context.span import Attributes, RecordingSpan
+from spantrial.tracing.delivery import wire
 from spantrial_collector.ingest import attributes as attr
 from spantrial_collector.ingest.user_text import text_of
 
@@ -25,43 +24,10 @@ MOST_REMEMBERED = 32
 SPAN_LIMIT = 8 << 20  # bytes
 OPERATIONS = {"agent": "invoke_agent", "llm": "chat", "tool": "execute_tool", "retriever": "retrieval"}
 NAME_KEYS = {"agent": attr.AGENT_NAME, "tool": "gen_ai.tool.name"}
+_UNSET, _INTERNAL = StatusCode.UNSET, SpanKind.INTERNAL  # an enum's members are slow to look up
+_NO_SECRETS: frozenset[str] = frozenset()
 _TASK_TEXT = frozenset({attr.TASK, attr.TASK_HASH})
 _OUR_TEXT = frozenset({attr.INPUT, attr.ARGUMENTS, attr.OUTPUT})
-
-
-def _set(target: AnyValue, value: Any) -> None:
-    if isinstance(value, str):
-        target.string_value = valid_text(value)
-    elif isinstance(value, bool):
-        target.bool_value = value
-    elif isinstance(value, int) and value.bit_length() < 64:
-        target.int_value = value
-    elif isinstance(value, float):
-        target.double_value = value
-    elif isinstance(value, list | tuple):
-        target.array_value.SetInParent()
-        for item in value:
-            _set(target.array_value.values.add(), item)
-    elif isinstance(value, dict):
-        target.kvlist_value.SetInParent()
-        _add(target.kvlist_value.values, value)
-    elif value is not None:
-        target.string_value = dumps(snapshot(value))
-
-
-def _add(pairs: Any, attributes: Attributes) -> None:
-    for key, value in attributes.items():
-        if value is not None:
-            pair = pairs.add()
-            pair.key = valid_text(key)
-            _set(pair.value, value)
-
-
-def _fragment(attributes: Attributes, name: str = "") -> bytes:
-    """Part of a span that many share. Merging these bytes costs less than setting one attribute."""
-    message = Span(name=name)
-    _add(message.attributes, attributes)
-    return message.SerializeToString()
 
 
 class Encoder:
@@ -72,48 +38,79 @@ class Encoder:
         self._task = functools.lru_cache(maxsize=64)(privacy.content)  # every trial of a task repeats it
         self._spec = functools.lru_cache(maxsize=64)(self._encode_spec)
 
-    def new_batch(self) -> "Batch":
-        return Batch(self._resource)
+    def new_batch(self) -> wire.Batch:
+        return wire.Batch(self._resource)
 
     def request(self, spans: Iterable[RecordingSpan]) -> bytes:
         """These spans as one serialised OTLP request."""
         batch = self.new_batch()
         for span in spans:
-            self.encode(span, batch.spans_of(span.library).add())
-        return batch.request.SerializeToString()
+            batch.add(span.library, self.encode(span))
+        return batch.request()
 
-    def encode(self, span: RecordingSpan, message: Span) -> int:
-        """Fill `message`, and return its size."""
+    def encode(self, span: RecordingSpan) -> bytes:
         content, limit = self._privacy.capture_content, VALUE_LIMIT
         while True:
             try:
-                self._fill(span, message, content, limit)
+                encoded = self._encode(span, content, limit)
             except (MaskFailed, RecursionError):
                 if not content:
                     raise
                 content = False
             else:
-                size = message.ByteSize()
-                if size <= SPAN_LIMIT or limit < NAME_LIMIT:
-                    return size
+                if len(encoded) <= SPAN_LIMIT or limit < NAME_LIMIT:
+                    return encoded
                 limit //= 4
-            message.Clear()
 
-    def _fill(self, span: RecordingSpan, message: Span, content: bool, limit: int) -> None:
-        shared = self._title(span.name, span.kind, span.named_in_code, span.starts_trace)
+    def _encode(self, span: RecordingSpan, content: bool, limit: int) -> bytes:
+        privacy, attributes = self._privacy, span.attributes
         scope, scope_keys = self._scope(span.scope)
-        spec = self._spec(span.scope.spec or self._defaults.spec) if span.shows_spec else b""
-        message.MergeFromString(shared + scope + spec)
-        message.trace_id = span.trace_number.to_bytes(16)
-        message.span_id = span.span_number.to_bytes(8)
-        if span.parent_number:
-            message.parent_span_id = span.parent_number.to_bytes(8)
-        message.start_time_unix_nano = span.start_ns
-        message.end_time_unix_nano = span.end_ns
-        attributes = span.attributes
-        if not scope_keys.isdisjoint(attributes):
-            attributes = {key: value for key, value in attributes.items() if key not in scope_keys}
-        was_cut = self._add_private(span, message.attributes, attributes, content, limit)
+        parts = [self._title(span.name, span.kind, span.named_in_code, span.starts_trace), scope]
+        if span.shows_spec:
+            parts.append(self._spec(span.scope.spec or self._defaults.spec))
+        parts.append(wire.ids_and_times(span))
+        others: dict[str, object] = {}
+        was_cut, named_secrets = False, _NO_SECRETS
+        for key, value in attributes.items():
+            if key in _OUR_TEXT and content and type(value) is str:  # nearly every attribute
+                text = valid_text(value if len(value) <= limit else cut(value, limit))
+                # The input may be a copy of an argument, without that argument's name.
+                if (named_secrets and text in named_secrets) or (
+                    key == attr.OUTPUT and _is_a_secret(span, text)
+                ):
+                    masked = SECRET
+                elif (masked := privacy.content(text)) != text:
+                    named_secrets |= _remember_secrets(span, text)
+                if (span.root or span).secrets:
+                    masked = _without_repeats(span, masked)
+                data = masked.encode()
+                parts += wire.before_text(key, len(data)), data
+                if masked != text or SECRET in text:  # so that a replay does not take it for the real value
+                    parts.append(wire.flag(key + attr.MASKED))
+                was_cut |= CUT in text
+            elif key in _TASK_TEXT and content and type(value) is str and len(value) <= limit:
+                data = _without_repeats(span, self._task(valid_text(value))).encode()
+                parts += wire.before_text(key, len(data)), data
+                was_cut |= CUT in value
+            elif value is True and key == attr.OUTPUT_IS_JSON:
+                parts.append(wire.flag(key))
+            elif key not in scope_keys:
+                others[key] = value
+        is_plain = span.status is _UNSET and span.otel_kind is _INTERNAL and not span.dropped_attributes
+        if others or span.events or span.links or not is_plain:
+            message = Span()
+            was_cut |= self._add_private(span, message.attributes, others, content, limit)
+            was_cut |= self._add_details(span, message, content, limit)
+            parts.append(message.SerializeToString())
+        if was_cut and attr.TRUNCATED not in attributes:
+            parts.append(wire.flag(attr.TRUNCATED))
+        if privacy.hash_key and (asked := _trace_input(span)):
+            parts.append(wire.fragment({attr.INPUT_HASH: privacy.keyed_hash(asked)}))
+        return b"".join(parts)
+
+    def _add_details(self, span: RecordingSpan, message: Span, content: bool, limit: int) -> bool:
+        """Add its kind, status, events and links, and say whether anything was cut."""
+        was_cut = False
         if span.otel_kind is not SpanKind.INTERNAL:
             message.kind = Span.SpanKind.Value(f"SPAN_KIND_{span.otel_kind.name}")
         if span.status is not StatusCode.UNSET:
@@ -129,37 +126,14 @@ class Encoder:
             was_cut |= self._add_private(span, link.attributes, details, content, limit)
         if span.dropped_attributes:
             message.dropped_attributes_count = span.dropped_attributes
-        if was_cut and attr.TRUNCATED not in attributes:
-            _add(message.attributes, {attr.TRUNCATED: True})
-        if self._privacy.hash_key and (text := _trace_input(span)):
-            _add(message.attributes, {attr.INPUT_HASH: self._privacy.keyed_hash(text)})
+        return was_cut
 
     def _add_private(
         self, span: RecordingSpan, pairs: Any, attributes: Attributes, content: bool, limit: int
     ) -> bool:
         """Add what the privacy settings allow, and say whether anything was cut."""
-        privacy, was_cut, named_secrets = self._privacy, False, set[str]()
+        privacy, was_cut = self._privacy, False
         for key, value in attributes.items():
-            if key in _OUR_TEXT and content and type(value) is str:  # nearly every attribute
-                text = valid_text(value if len(value) <= limit else cut(value, limit))
-                # The input may be a copy of an argument, without that argument's name.
-                if (named_secrets and text in named_secrets) or (
-                    key == attr.OUTPUT and _is_a_secret(span, text)
-                ):
-                    masked = SECRET
-                elif (masked := privacy.content(text)) != text:
-                    named_secrets |= _remember_secrets(span, text)
-                pair = pairs.add()
-                pair.key, pair.value.string_value = key, (masked := _without_repeats(span, masked))
-                if masked != text or SECRET in text:  # so that a replay does not take it for the real value
-                    _add(pairs, {key + attr.MASKED: True})
-                was_cut |= CUT in text
-                continue
-            if key in _TASK_TEXT and content and type(value) is str and len(value) <= limit:
-                pair = pairs.add()
-                pair.key, pair.value.string_value = key, _without_repeats(span, self._task(valid_text(value)))
-                was_cut |= CUT in value
-                continue
             if key in IDENTIFIERS:
                 value = privacy.identifier(str(value)[:NAME_LIMIT])
             elif is_structure(key):
@@ -171,7 +145,7 @@ class Encoder:
                 value = _without_repeats(span, value) if isinstance(value, str) else value
             else:
                 continue
-            _add(pairs, {key: value})
+            wire.add_pairs(pairs, {key: value})
         return was_cut
 
     def _name(self, name: str, named_in_code: bool) -> str:
@@ -185,7 +159,7 @@ class Encoder:
             attributes["gen_ai.operation.name"] = OPERATIONS[kind]
         if kind in NAME_KEYS:
             attributes[NAME_KEYS[kind]] = name
-        return _fragment(attributes, name) + Span(kind=Span.SPAN_KIND_INTERNAL).SerializeToString()
+        return wire.fragment(attributes, name) + Span(kind=Span.SPAN_KIND_INTERNAL).SerializeToString()
 
     def _encode_scope(self, own: TraceScope) -> tuple[bytes, frozenset[str]]:
         scope, identifier = own.over(self._defaults), self._privacy.identifier
@@ -202,10 +176,10 @@ class Encoder:
             attributes |= {attr.SPLIT_NAME: split.name, attr.SPLIT_KEY: key, attr.SPLIT_SHARES: split.shares}
         for name, value in scope.tags or ():
             attributes[attr.TAG_PREFIX + self._privacy.built_in(name)] = self._privacy.tag(name, value)
-        return _fragment(attributes), frozenset(key for key, value in attributes.items() if value)
+        return wire.fragment(attributes), frozenset(key for key, value in attributes.items() if value)
 
     def _encode_spec(self, spec: str | None) -> bytes:
-        return _fragment({attr.SPEC: spec and _SECRETS_ONLY.content(spec)})
+        return wire.fragment({attr.SPEC: spec and _SECRETS_ONLY.content(spec)})
 
 
 _SECRETS_ONLY = Privacy(capture_content=True, hook=None, personal=False, hash_key=None)
@@ -270,39 +244,3 @@ def _trace_input(span: RecordingSpan) -> str | None:
         messages = attributes.get("gen_ai.input.messages") or (span.root or span).first_messages
         text = text_of(parse_structure(messages) if isinstance(messages, str) else messages)
     return text if isinstance(text, str) else None
-
-
-class Batch:
-    """One request in the making."""
-
-    def __init__(self, resource: Attributes) -> None:
-        self.request = ExportTraceServiceRequest()
-        self._origin = self.request.resource_spans.add()
-        _add(self._origin.resource.attributes, resource)
-        self._scopes: dict[tuple[str, str], Any] = {}
-
-    def spans_of(self, library: tuple[str, str]) -> Any:
-        if library not in self._scopes:
-            group = self._origin.scope_spans.add()
-            group.scope.name, group.scope.version = map(valid_text, library)
-            self._scopes[library] = group.spans
-        return self._scopes[library]
-
-
-def _scope_groups(request: ExportTraceServiceRequest) -> Iterable[ScopeSpans]:
-    return (group for origin in request.resource_spans for group in origin.scope_spans)
-
-
-def halves(request: bytes) -> list[bytes]:
-    """Two requests that share its spans; none if it has only one."""
-    first, second = (
-        ExportTraceServiceRequest.FromString(request),
-        ExportTraceServiceRequest.FromString(request),
-    )
-    total = sum(len(group.spans) for group in _scope_groups(first))
-    wanted = total // 2
-    for early, late in zip(_scope_groups(first), _scope_groups(second), strict=True):
-        taken = min(wanted, len(early.spans))
-        del early.spans[taken:], late.spans[:taken]
-        wanted -= taken
-    return [first.SerializeToString(), second.SerializeToString()] if total > 1 else []

@@ -15,7 +15,7 @@ from spantrial.tracing.context.scope import EMPTY_SCOPE
 from spantrial.tracing.context.settings import Settings
 from spantrial.tracing.context.span import RecordingSpan
 from spantrial.tracing.delivery import sigterm
-from spantrial.tracing.delivery.background import Worker, run_for
+from spantrial.tracing.delivery.background import Worker, run_for, wait_until
 from spantrial.tracing.delivery.encoding import Encoder
 from spantrial.tracing.delivery.outbox import Outbox
 from spantrial.tracing.delivery.sender import Sender
@@ -29,6 +29,7 @@ BATCH_BYTES = 2 << 20
 QUEUE_BYTES = 64 << 20
 UNSENT_SECONDS = 1.0  # a batch that the collector has not taken by then goes to disk
 UNSENT_BYTES = 16 << 20
+SENDER_WAIT_SECONDS = 0.1
 FLUSH_SECONDS, FLUSH_STALL_SECONDS = 300.0, 10.0  # in all, and without progress
 EXIT_SECONDS, EXIT_STALL_SECONDS = 20.0, 2.0
 KILL_SECONDS, KILL_SENDING_SECONDS = 3.0, 1.0
@@ -205,9 +206,18 @@ class Pipeline:
 
     def _drain(self) -> None:
         """Encode what is queued now, and wait for a batch that another thread has begun."""
-        left = len(self._queue)
+        left, sender_keeps_up = len(self._queue), True
         while (taken := self._encode_batch()) and (left := left - taken) > 0:
-            pass
+            sender_keeps_up = sender_keeps_up and self._wait_for_sender()
+
+    def _wait_for_sender(self) -> bool:
+        """Encoding keeps the GIL from the sender, so a burst would go by way of the disk for no reason."""
+        if self._sender is None or self._closed or self._killed_by > time.monotonic():
+            return False
+        deadline = time.monotonic() + SENDER_WAIT_SECONDS
+        return wait_until(
+            lambda: self._outbox.held_bytes() < UNSENT_BYTES // 2, lambda: deadline - time.monotonic()
+        )
 
     def _encode_batch(self) -> int:
         with self._encoding:
@@ -215,22 +225,20 @@ class Pipeline:
                 self._queued_bytes = 0
                 return 0
             token = attach(set_value(SUPPRESS_KEY, True))  # a mask hook may itself call traced code
-            batch, size, taken, failures = self._encoder.new_batch(), 0, 0, Counter[str]()
-            while self._queue and size < BATCH_BYTES:
+            batch, taken, failures = self._encoder.new_batch(), 0, Counter[str]()
+            while self._queue and batch.size < BATCH_BYTES:
                 span = self._queue.popleft()
                 self._queued_bytes -= span.size
                 taken += 1
-                messages = batch.spans_of(span.library)
                 try:
-                    size += self._encoder.encode(span, messages.add())
+                    batch.add(span.library, self._encoder.encode(span))
                 except Exception as error:
-                    del messages[-1]
                     failures[type(error).__name__] += 1
             detach(token)
             self._outbox.count(
                 dropped=failures.total(), why=f"they cannot be encoded ({', '.join(failures)})"
             )
-            self._post(batch.request.SerializeToString(), taken - failures.total())
+            self._post(batch.request(), taken - failures.total())
             return taken
 
     def _post(self, request: bytes, spans: int) -> None:

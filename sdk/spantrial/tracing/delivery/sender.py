@@ -13,9 +13,9 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from spantrial.tracing.context.active import SUPPRESS_KEY
 from spantrial.tracing.context.span import random_id
 from spantrial.tracing.delivery.background import Worker, wait_until
-from spantrial.tracing.delivery.encoding import halves
 from spantrial.tracing.delivery.outbox import REST_AFTER_LISTING, Outbox
 from spantrial.tracing.delivery.transports import FailureKind, NotDelivered, Transport
+from spantrial.tracing.delivery.wire import halves
 from spantrial.tracing.report import warn_once
 from spantrial_collector.store.spool import spans_in
 
