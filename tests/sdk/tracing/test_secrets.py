@@ -5,6 +5,7 @@ import dataclasses
 import functools
 import gzip
 import json
+import random
 import types
 import urllib.parse
 
@@ -101,6 +102,12 @@ NAMES = [
     "recovery_codes",
     "seed_phrase",
     "sessionid",
+    "appid",
+    "APPID",
+    "app_id",
+    "hash_key",
+    "SPANTRIAL_HASH_KEY",
+    "github_pat",
 ]
 VALUES = [
     *({name: S} for name in NAMES),
@@ -123,6 +130,10 @@ VALUES = [
     *({"it": jar} for jar in (httpx2.Cookies({"id": S}), httpx2.Cookies({"id": S}).jar)),
     {"row": pd.Series({"user": "bob", "password": S})},
     {"command": ["curl", "-u", f"bob:{S}"]},
+    {"hash_key": f"a long {S} secret"},
+    {"rows": [("id", "password", "plan"), (1, "x", "pro"), (2, S, "pro")]},
+    {"rows": [["user", "password"], ["bob", S]]},
+    {"columns": ["password", "seats"], "rows": [[S, 3]]},
     {"selector": "input[name=password]", "text": S},
     {"url": pydantic.AnyUrl(f"postgres://app:{S}@db/shop")},
 ]
@@ -188,6 +199,20 @@ TEXTS = [
     f'escaped {{\\"password\\": \\"{S}\\"}}',
     f"-----BEGIN RSA PRIVATE KEY-----\nProc-Type: 4,ENCRYPTED\n\n{LONG}\n-----END RSA PRIVATE KEY-----",
     f"eyJhbGciOiJIUzI1NiJ9.eyJzdWIiOiIxIn0.{S}",
+    f"user,password\nann,x\nbob,{S}",
+    f"\ufeffpassword,user\r\n{S},bob\r\n",
+    f'"Full name","API Key",note\n"Lee, Ann","a,""{S}","two\nlines"\nBob,{S},',
+    f"id;user;passwd;plan\n1;bob;{S};pro\n2;ann;{S}",
+    f"user\taccess_token\tplan\nbob\t{S}\tpro",
+    f"user, password\nbob, {S}",
+    f"The file has: user,password,plan\nbob,{S},pro\n\nThat is all.",
+    f"| User | **Password** |\n|:--|---|\n| bob | {S} |",
+    f" id | password_hash\n----+------\n  1 | {S}\n(1 row)",
+    f"+----+--------+\n| id | secret |\n+----+--------+\n|  1 | {S} |\n+----+--------+",
+    f"https://api.example.com/weather?q=Oslo&appid={S.lower()}&units=metric",
+    f"git clone https://{S[4:]}@example.com/repo",
+    f"https://{S[4:]}:x-oauth-basic@example.com/repo",
+    f"nats://{S[4:].lower()}@queue:4222",
     f"SG.{S}ab.{LONG}",
     *(
         f"Use {prefix}{LONG} now"
@@ -217,7 +242,19 @@ TEXTS = [
         ]
     ),
 ]
+UUID = "3f2b8c1e-9a4d-4e7b-b6c5-0d1e2f3a4b5c"
 ORDINARY = [
+    "Prior authorization: PA-2024-00123\nauthorization: PA-2024-00123\nAuthorization: 7A1B2C",
+    f"key: {UUID}\nkey={UUID} https://store.example/app?appid=284882215",
+    "ssh://git@example.com https://ann.lee1985@example.com postgres://k8sadmin@db sftp://ec2-user@host",
+    "Enter your name, password\nThen, press OK\nimport os, secrets\nimport json, re",
+    "from auth import (\n    AccessToken,\n    Password,\n    Session2,\n)\nf(\n    secret,\n    user,\n)",
+    "test,pass,cookies,key\nlogin,yes,12,PROJ-1234\nlogout,failed,3,PROJ-1235",
+    "| Field | Meaning |\n|---|---|\n| password | Your login |\n| user | Your name |",
+    {"authorization": "PA-2024-00123", "auth": "A12345678", "credential": "RN-556677"},
+    {"key": UUID, "keys": [f"user:{UUID}"], "order_key": UUID, "app_id": UUID, "APP_ID": "shop"},
+    [{"hash_key": key} for key in ("user_id", "pk", "USER#42", UUID)],
+    [["token", "count"], ["the", 12]],
     "Use this link to reset your password: https://shop.example/account/reset2",
     "See sk-learn-pipeline-tutorial-part-two and sk-learn-tutorial-2024-edition.",
     "Your password is incorrect. The password is case-sensitive, and the secret is patience.",
@@ -272,12 +309,41 @@ def test_every_secret_of_the_corpus_is_masked():
 
 def test_secrets_that_are_words_or_numbers():
     values = [{"password": 90909090}, {"pin": 9090}, {"cvv": "909"}, "password: swordfish", "My PIN is 9090."]
+    values += ["user,password\nbob,swordfish", "card,pin\n1,0909", {"hash_key": "a long random secret"}]
+    values += [
+        {"exa_key": UUID},
+        f"https://example.com/v1?key={UUID}",
+        "https://x.example/?appid=7K2Q9X-4T8WJ3HVRA",
+    ]
+    values += [f"https://{user}@example.com" for user in ("a1b2c3d4", "tok_abc123", "xKqPzrTw", "swordfish:")]
     assert [output for output in recorded(values) if "[secret]" not in output] == []
 
 
 def test_ordinary_text_and_data_are_left_alone():
     outputs = recorded(ORDINARY)
-    assert [json.loads(output) if output[0] == "{" else output for output in outputs] == ORDINARY
+    assert [json.loads(output) if output[0] in "[{" else output for output in outputs] == ORDINARY
+
+
+def test_only_the_secret_column_of_a_table_is_masked():
+    table = 'user,password,note\nann,{},"a, b"\nbob,"{}",\n\nTotal,2,rows'
+    assert recorded([table.format("swordfish", "x,y")]) == [table.format("[secret]", "[secret]")]
+
+
+def test_the_prefilter_rules_out_nothing_that_the_mask_would_change(monkeypatch):
+    chance, texts = random.Random(0), [*TEXTS, *(text for text in ORDINARY if type(text) is str)]
+    for text in texts * 3:
+        at = chance.randrange(len(text))
+        changed = (
+            text[:at]
+            + chance.choice([*" \n\t\"'\\,:=_-é1s", "", "\ud83d"])
+            + text[at + chance.randrange(2) :]
+        )
+        texts.append(chance.choice([str, str, str.upper, str.lower])(changed))
+    with_it = recorded([*texts, *([text] for text in texts)])
+    for module in "masks", "privacy":
+        monkeypatch.setattr(f"spantrial.tracing.capture.{module}.may_hold_secret", lambda text: True)
+    without_it = recorded([*texts, *([text] for text in texts)])[len(with_it) :]
+    assert [pair for pair in zip(with_it, without_it, strict=True) if pair[0] != pair[1]] == []
 
 
 def test_a_secret_argument_is_no_input_and_is_not_repeated(data_dir):

@@ -1,30 +1,38 @@
 """The mask for secrets in text. Every repeat is bounded or anchored, so it takes linear time."""
 
 import re
+from collections.abc import Iterable, Iterator
 
 from spantrial.tracing.capture.prefilter import may_hold_secret
 from spantrial.tracing.capture.secret_names import (
     KNOWN_KEY,
-    LAST_WORDS,
-    SUFFIXES,
+    NAME_END,
     Announces,
     announced_by,
     is_secret,
     is_status,
 )
+from spantrial.tracing.capture.tables import secret_cells
 from spantrial.tracing.capture.text import SECRET
 
 _PRIVATE_KEY = re.compile(
     r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY(?: BLOCK)?-----(?:[^-]++|-(?!----))*+(?:-----END [A-Z ]{0,40}-----)?"
 )
 _VARIABLE = r"[\w.]{0,60}(?:password|secret|token|(?:api|access|secret|private)_?key)"
+# Unlike `git`, `ann.lee1985` or `k8sadmin`, a token in a URL has digits among its letters, a jumble of cases,
+# or a word that says what it is.
+_TOKEN_AS_USER = (
+    r"(?=[\w.~%+=-]{8,64}+[:@])(?=[\w.~%+=-]*?(?:\d[a-z]+\d|\d{2}[a-z]|[a-z][_-]?\d{5}|(?-i:[a-z](?:[A-Z]++[a-z]++){2}[A-Z])"
+    r"|(?:(?<=/)(?:tok|sk|pat|gh[pousr]|glpat)|token|secret|key)[_-]?\w*\d))[\w.~%+=-]+"
+)
 # In each of these, all after the first group is the secret. A word must be in the text for it to be tried.
 _AFTER = [
     (word, re.compile(pattern, re.IGNORECASE | re.ASCII))
     for word, pattern in (
         ("@", r"(://[^\s:/@\"']{0,100}:)(?![$<{*])[^\s/\"]{1,200}(?=@)"),
         ("@", r"(://[\w.%+-]{0,100}:)(?![$<{*[]|\d{0,5}/|port/)[\w+=%.-]*+/[\w/+=%.-]{0,200}(?=@\w)"),
-        ("@", r"(://)[\w-]{20,200}(?=:?@)"),
+        ("@", r"(://)(?:[\w-]{20,200}(?=:?@)|[\w.~%+=-]{1,200}(?=:@))"),
+        ("@", rf"(://){_TOKEN_AS_USER}(?=(?::[^\s/@\"]{{0,200}})?@)"),
         ("@tcp(", r"(\w:)[^\s:]{1,200}(?=@tcp\()"),
         ("bearer ", r"(bearer {1,3})(?:(?=[\w.~+/=-]{0,40}\d)[\w.~+/=-]{8,}|[\w.~+/=-]{20,})"),
         (
@@ -55,9 +63,8 @@ _AFTER = [
         ("hooks", r"((?:hooks\.slack\.com/services|discord(?:app)?\.com/api/webhooks)/)[\w/-]{20,}"),
     )
 ]
-_NAME_END = rf"(?:{'|'.join(LAST_WORDS)})s?(?:[_-]?(?:{'|'.join(SUFFIXES)}|\d{{1,2}})){{0,2}}"
 _NAMED = re.compile(
-    rf"{_NAME_END}(?P<link>: (?:str|SecretStr|string) = (?=[\"'])|: [|>]-?\n {{1,40}}"
+    rf"{NAME_END}(?P<link>: (?:str|SecretStr|string) = (?=[\"'])|: [|>]-?\n {{1,40}}"
     rf"|\\{{0,3}}[\"'`]?[]*]{{0,2}} {{0,3}}(?:=>|:=|[:=](?!=))(?:\*\* )? {{0,3}}"
     rf"|[\"']?(?:\n {{0,40}}value: | value=)|[\"'], ?(?=b?[\"'])|>| is:? | provided: | )",
     re.IGNORECASE | re.ASCII,
@@ -89,14 +96,26 @@ def mask_secrets(text: str, removed: list[str] | None = None) -> str:
             if removed is not None:
                 removed += [text[match.end(1) : match.end()] for match in pattern.finditer(text)]
             text = pattern.sub(rf"\1{SECRET}", text)
+    text = _without(text, secret_cells(text), removed)
+    return _without(text, _named_secrets(text), removed)
+
+
+def _without(text: str, places: Iterable[tuple[int, int]], removed: list[str] | None) -> str:
     parts, done = [], 0
+    for start, end in places:
+        parts += [text[done:start], SECRET]
+        done = end
+        if removed is not None:
+            removed.append(text[start:end])
+    return "".join([*parts, text[done:]])
+
+
+def _named_secrets(text: str) -> Iterator[tuple[int, int]]:
+    done = 0
     for named in _NAMED.finditer(text):
         if named.start() >= done and (found := _secret_after(named)):
-            parts += [text[done : found[0]], SECRET]
+            yield found
             done = found[1]
-            if removed is not None:
-                removed.append(text[found[0] : done])
-    return "".join([*parts, text[done:]])
 
 
 def _secret_after(named: re.Match[str]) -> tuple[int, int] | None:
@@ -111,6 +130,8 @@ def _secret_after(named: re.Match[str]) -> tuple[int, int] | None:
     name, before = prefix + text[start : named.start("link")], before.removesuffix(prefix)
     if not prefix and before.lower().endswith(("api ", "access ", "secret ", "private ", "license ")):
         name = f"{before.split()[-1]} {name}"
+    if name.lower() == "key" and before.endswith(("?", "&")):  # in a URL, even a UUID is an API's key
+        name = "url key"
     needs = {" ": name.startswith("--") or is_quoted, ">": before.endswith("<")}.get(link, True)
     if "," in link:  # a pair, as in a list of headers
         needs = before.rstrip("b\"'").endswith(("(", "[")) or name.startswith("--")

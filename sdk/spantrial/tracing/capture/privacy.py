@@ -42,6 +42,7 @@ _SCHEME = re.compile(r"(?:bearer|basic|token) +", re.IGNORECASE)
 _FIELD_NAME = re.compile(
     r"(?:[a-z]+_)*(?:user(?:name)?|name|email|id|password|token|key|secret|url|host|code)"
 )
+_HEADERS, _ROWS = ("columns", "header", "headers", "fields"), ("rows", "data", "values")
 _NAME_AND_VALUE = (
     ("name", "value"),
     ("key", "value"),
@@ -82,6 +83,22 @@ def _secret_places(container: dict[str, Any] | list[Any]) -> list[Any]:
     if isinstance(selector := container.get("selector"), str):  # a browser tool types into a field
         places += [key for key in ("text", "value") if is_secret(selector, container.get(key))]
     return places
+
+
+def _without_columns(header: Any, rows: Any, first: int) -> Any:
+    """A table whose rows are lists, as a cursor or a CSV reader gives them, from its row `first` on."""
+    if not (isinstance(header, list) and isinstance(rows, list)):
+        return rows
+    if not all(isinstance(name, str) and _BARE_NAME.fullmatch(name.replace(" ", "_")) for name in header):
+        return rows
+    if first and len(header) == 2 and not header[1].replace("_", "").isalpha():  # pairs, such as headers
+        return rows
+    return rows[:first] + [
+        [SECRET if is_secret(name, cell) else cell for name, cell in zip(header, row, strict=True)]
+        if isinstance(row, list) and len(row) == len(header)
+        else row
+        for row in rows[first:]
+    ]
 
 
 def _is_another_name(text: str) -> bool:
@@ -143,10 +160,14 @@ class Privacy:
         if isinstance(value, str):
             return value if value in _MESSAGE_WORDS else self.content(value)
         if isinstance(value, list):
-            places = set(_secret_places(value))
+            places, value = set(_secret_places(value)), _without_columns(value[:1] and value[0], value, 1)
             return [SECRET if index in places else self.data(item) for index, item in enumerate(value)]
         if isinstance(value, dict):
             places = set(_secret_places(value))
+            if header := next((value[key] for key in _HEADERS if key in value), None):
+                value = value | {
+                    key: _without_columns(header, value[key], 0) for key in _ROWS if key in value
+                }
             return {
                 self.data(key): SECRET if key in places else self.data(item) for key, item in value.items()
             }

@@ -11,6 +11,7 @@ class Announces(enum.Enum):
     LOGIN = enum.auto()  # `auth`, `cookie`: any value but a status or a sentence
     TOKEN = enum.auto()  # also a word of a text, so the value must look like a credential
     KEY = enum.auto()  # also a place in a table, so the value must look random
+    HASH_KEY = enum.auto()  # also DynamoDB's word for a partition key, and for that column's name
     PIN = enum.auto()
 
 
@@ -50,7 +51,7 @@ LAST_WORDS = (
         "sig",
         "signature",
     ),
-    *("sessionid", "sessid", "mnemonic", "phrase", "code", "bearer", "answer"),
+    *("sessionid", "sessid", "mnemonic", "phrase", "code", "bearer", "answer", "appid", "app_id", "pat"),
 )
 # After those, these change nothing: `password_hash`, `api_key_prod`.
 SUFFIXES = (
@@ -70,6 +71,7 @@ SUFFIXES = (
     ),
     *("pem", "json", "confirm", "confirmation", "again", "new", "old", "prod", "dev", "test", "base", "jar"),
 )
+NAME_END = rf"(?:{'|'.join(LAST_WORDS)})s?(?:[_-]?(?:{'|'.join(SUFFIXES)}|\d{{1,2}})){{0,2}}"
 _KEY_KINDS = (
     "api|access|secret|private|priv|signing|encryption|decryption|master|subscription|account|licen[sc]e|client"
     "|auth|app|application|ssh|service|role|session|hmac|admin|functions|webhook|shared|consumer|aes|fernet"
@@ -93,13 +95,15 @@ _NAMES = [
             r"|(?:^|\b(?:proxy|x|http|headers?) )authorization$",
         ),
         (None, r"(?:page|next|continuation|cursor|sync|stop|eos|bos|pad|first|last|input|output) ?tokens?$"),
-        (Announces.TOKEN, r"tokens?$|\bpwd$|^(?:j|php)?sess(?:ion)?id$"),
+        (Announces.TOKEN, r"tokens?$|\bpwd$|^(?:j|php)?sess(?:ion)?id$|^appid$"),
+        (Announces.HASH_KEY, r"\bhash(?:ing)? ?key$"),
         (
             None,
             r"(?:primary|foreign|sort|cache|partition|idempotency|object|s ?3|public|pub|row|issue|project"
-            r"|routing|file|blob|hash|range|dedupe?|lookup|group|message|item|record|document|doc) ?keys?$",
+            r"|routing|file|blob|range|dedupe?|lookup|group|message|item|record|document|doc|order|customer|entity"
+            r"|tenant|product|parent|unique|surrogate|correlation|trace|event|job|task|node|split) ?keys?$",
         ),
-        (Announces.KEY, r"\bkeys?$|^sig$|\b(?:amz|goog|hub) signature$"),
+        (Announces.KEY, r"\bkeys?$|^sig$|\b(?:app id|pat)$|\b(?:amz|goog|hub) signature$"),
         (Announces.PIN, r"\bpin$"),
     )
 ]
@@ -120,6 +124,16 @@ _CREDENTIAL = re.compile(
     r"(?:bearer )?(?:(?=\S{0,40}\d)[\w.~+/=:|!@#$%*-]{8,}|[\w.~+/=-]{20,})", re.I | re.ASCII
 )
 _RANDOM = re.compile(r"(?<![A-Za-z0-9])(?=[A-Za-z]*+\d)(?=\d*+[A-Za-z])[A-Za-z0-9]{12}")
+_UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
+_ANY_ID = re.compile(r"keys?|.*app_?id", re.IGNORECASE)  # under `exa_key`, a UUID is a secret
+# An insurer's, a card issuer's or a licensing body's number, such as PA-2024-00123 or 7A1B2C.
+_REFERENCE = re.compile(
+    r"#?(?:[A-Z]{1,8}[ #/-]{0,2}){0,2}\d{1,12}(?:[/-](?:\d{1,12}|[A-Z]{1,3})){0,3}|[A-Z\d]{6}"
+)
+_HAS_A_REFERENCE = re.compile(r"auth(?:orization)?s?|credentials?", re.IGNORECASE)
+_PARTITION_KEY = re.compile(
+    rf"(?i:(?:[a-z_]{{1,30}}id|\w{{1,30}}name|[a-z]*pk|id|email|{_UUID.pattern}))|[A-Za-z]+#\S+|\d{{1,9}}"
+)
 _SCHEMA_TYPES = ("string", "integer", "number", "object", "array", "STRING")
 LONGEST_NAME = 100
 
@@ -128,7 +142,12 @@ LONGEST_NAME = 100
 def announced_by(name: str) -> Announces | None:
     words = _TRAILING.sub("", " ".join(_WORD.findall(name)).lower())
     announces = next((announces for announces, find in _NAMES if find(words)), None)
-    if announces in (Announces.KEY, Announces.TOKEN) and name.isupper() and "_" in name:
+    if (
+        announces in (Announces.KEY, Announces.TOKEN)
+        and name.isupper()
+        and "_" in name
+        and "APP_ID" not in name
+    ):
         return None if words.endswith("tokens") else Announces.LOGIN  # an environment variable
     return announces
 
@@ -150,10 +169,16 @@ def is_secret(name: str, value: Any) -> bool:
     text = str(value)
     if announces is Announces.PIN:
         return text.isdecimal() and 4 <= len(text) <= 8
+    if announces is Announces.HASH_KEY:
+        return not _PARTITION_KEY.fullmatch(text)
     if announces is Announces.KEY:
+        text = _UUID.sub("", text) if _ANY_ID.fullmatch(name) else text
         return len(text) >= 16 and not any(mark in text for mark in " .") and bool(_RANDOM.search(text))
     if announces is Announces.TOKEN:
-        return not isinstance(value, float) and bool(_CREDENTIAL.fullmatch(text))
+        is_number = isinstance(value, float) or (name.lower() == "appid" and text.isdecimal())
+        return not is_number and bool(_CREDENTIAL.fullmatch(text))
+    if _HAS_A_REFERENCE.fullmatch(name) and _REFERENCE.fullmatch(text):
+        return False
     if not isinstance(value, str):
         return isinstance(value, int) and len(text) >= 6
     return not (is_status(text) or _SENTENCE.fullmatch(text[:200]) or (name == "PWD" and text[0] == "/"))
