@@ -4,11 +4,11 @@ import math
 from collections.abc import Mapping
 from typing import Generic, SupportsFloat, TypeVar
 
+from spantrial.tracing.context.block import ScopeBlock
 from spantrial.tracing.context.scope import NOT_SPLIT, Split, TraceScope, as_id
 from spantrial_collector.ingest.splits import DEFAULT_NAME, as_fractions, digest, shares_text
 from spantrial_evalrules.errors import InvalidInput
 
-from .blocks import ScopeBlock
 from .report import warn_once
 
 Version = TypeVar("Version")

@@ -221,6 +221,32 @@ def test_sigterm_flushes_and_ends_the_process(work):
     assert [trace["input"] for trace in traces()] == ["last"]
 
 
+@pytest.mark.parametrize(
+    ("patch", "when", "work"),
+    [
+        ("gevent.monkey.patch_all", 0, "time.sleep(600)"),
+        ("gevent.monkey.patch_all", 1, "while True: pass"),
+        ("gevent.monkey.patch_all", 2, "time.sleep(600)"),
+        ("eventlet.monkey_patch", 0, "while True: pass"),
+        ("eventlet.monkey_patch", 2, "time.sleep(600)"),
+    ],
+)
+def test_sigterm_flushes_under_green_threads(patch, when, work, sink):
+    steps = [
+        f"st.init(endpoint={sink.url!r})",
+        "answer('first')",
+        "time.sleep(0.01); answer('last')",
+        "print(flush=True)",
+        work,
+    ]
+    steps.insert(when, f"import {patch.rpartition('.')[0]}; {patch}()")
+    with running(app_command("\n".join(steps))[1:], None, stdout=subprocess.PIPE) as app:
+        app.stdout.readline()
+        app.terminate()
+        assert app.wait(30) == -signal.SIGTERM
+    assert set(sink.values(INPUT)) == {"first", "last"}
+
+
 def test_sigterm_ends_native_code_that_lets_no_thread_run():
     command = app_command("st.init(); answer('hi'); time.sleep(1.5); print(flush=True); sum(range(10**12))")[
         1:

@@ -45,7 +45,8 @@ def get_current() -> Context:
 
 def with_open_blocks(context: Context) -> Context:
     """A context that the app has brought from another task keeps the scope that it had there."""
-    ours, theirs = _open.get() or (), open_blocks(context)
+    ours: tuple[OpenBlock, ...] = _open.get() or ()
+    theirs = open_blocks(context)
     lost = [each for each in ours if each not in theirs]
     if extra := [each for each in theirs if each not in ours]:
         if not any(each.may_be_revived for each in extra):

@@ -4,10 +4,14 @@ A green thread that blocks on a real lock or queue stops every request. So a thr
 was made together with it, and is of its own sort. Others that wait for the thread poll.
 """
 
+import _thread
 import contextlib
+import sys
 import threading
 import time
 from collections.abc import Callable
+from types import BuiltinFunctionType
+from typing import Any
 
 
 class Worker:
@@ -26,6 +30,35 @@ class Worker:
         while seconds is not None:
             self._asleep.acquire(timeout=seconds)
             seconds = work()
+
+
+def is_green() -> bool:
+    return type(_thread.start_new_thread) is not BuiltinFunctionType
+
+
+def unpatched(name: str) -> Any:
+    """That function of `_thread`, as it was before gevent or eventlet replaced it."""
+    if type(function := getattr(_thread, name)) is BuiltinFunctionType:
+        return function
+    if (gevent := sys.modules.get("gevent.monkey")) and gevent.is_module_patched("_thread"):
+        return gevent.get_original("_thread", name)
+    eventlet = sys.modules.get("eventlet.patcher")
+    return getattr(eventlet.original("_thread"), name) if eventlet else function
+
+
+def start_os_thread(work: Callable[[], object]) -> _thread.LockType:
+    """It runs even while a green thread never yields. The lock is released when it ends."""
+    running: _thread.LockType = unpatched("allocate_lock")()
+    running.acquire()
+
+    def run() -> None:
+        try:
+            work()
+        finally:
+            running.release()
+
+    unpatched("start_new_thread")(run, ())
+    return running
 
 
 def wait_until(done: Callable[[], bool], seconds_left: Callable[[], float]) -> bool:

@@ -15,7 +15,7 @@ from spantrial.tracing.context.scope import EMPTY_SCOPE
 from spantrial.tracing.context.settings import Settings
 from spantrial.tracing.context.span import RecordingSpan
 from spantrial.tracing.delivery import sigterm
-from spantrial.tracing.delivery.background import Worker, run_for, wait_until
+from spantrial.tracing.delivery.background import Worker, is_green, run_for, wait_until
 from spantrial.tracing.delivery.encoding import Encoder
 from spantrial.tracing.delivery.outbox import Outbox
 from spantrial.tracing.delivery.sender import Sender
@@ -32,7 +32,7 @@ UNSENT_BYTES = 16 << 20
 SENDER_WAIT_SECONDS = 0.1
 FLUSH_SECONDS, FLUSH_STALL_SECONDS = 300.0, 10.0  # in all, and without progress
 EXIT_SECONDS, EXIT_STALL_SECONDS = 20.0, 2.0
-KILL_SECONDS, KILL_SENDING_SECONDS = 3.0, 1.0
+KILL_SECONDS, KILL_SENDING_SECONDS = sigterm.FLUSH_SECONDS, 1.0
 SECONDS_BETWEEN_DROP_REPORTS = 10.0
 EVERY_SPAN = -1
 
@@ -146,13 +146,20 @@ class Pipeline:
             time.sleep(seconds)
         elif self._attend_above == EVERY_SPAN:  # the first span since the worker had nothing to do
             self._attend_above = BATCH_BYTES
-            sigterm.intercept(self.flush_before_kill)
+            sigterm.intercept(self._flush_on_sigterm)
         elif self._queued_bytes > QUEUE_BYTES:
             # The app is outrunning the worker. Encoding here costs CPU time but never waits for the network.
             self._encode_batch()
         else:
             self._attend_above = QUEUE_BYTES
             self._worker.wake()
+
+    def _flush_on_sigterm(self) -> None:
+        """On an OS thread of its own. A green sender belongs to the app's thread, which may never yield."""
+        if is_green() and self._sender and self.destination.connect and not self._closed:
+            self._sender.stop()
+            self._sender = Sender(self._outbox, self.destination.connect())
+        self.flush_before_kill()
 
     def _flush_briefly(self) -> None:
         writable = self.destination.spool.is_writable()
@@ -199,7 +206,7 @@ class Pipeline:
                 self._attend_above = EVERY_SPAN
             if (self._queue or self._outbox.held) and not self._closed and self._killed_by < time.monotonic():
                 self._attend_above = BATCH_BYTES
-                sigterm.intercept(self.flush_before_kill)
+                sigterm.intercept(self._flush_on_sigterm)
         except Exception as error:
             warn_once("worker", f"tracing is behind ({error!r}); spans stay queued")
         return TICK_SECONDS

@@ -6,19 +6,22 @@ reader flushes them and sends the signal again. At all other times SIGTERM keeps
 """
 
 import _thread
+import contextlib
 import ctypes
 import faulthandler
 import functools
 import os
 import signal
-import threading
 from collections.abc import Callable
-from types import BuiltinFunctionType
 
-_lock = threading.RLock()
+from spantrial.tracing.delivery.background import start_os_thread, unpatched
+
+FLUSH_SECONDS = 3.0
+
+_lock = _thread.RLock()  # not a green one, since the reader is an OS thread
 _ours: int | None = None  # the address of the C handler, while it is installed
 _pipe: tuple[int, int] | None = None
-_reader: threading.Thread | None = None
+_reading: _thread.LockType | None = None  # held while the pipe's reader runs
 _flush: Callable[[], None]
 _resume_after_fork = False
 
@@ -26,9 +29,8 @@ _resume_after_fork = False
 def intercept(flush: Callable[[], None]) -> None:
     """Until `release`, SIGTERM first runs `flush`. Any thread may call this."""
     global _flush, _ours
-    # A green thread might never get its turn, and the first process of a container ignores SIGTERM.
-    is_green = type(_thread.start_new_thread) is not BuiltinFunctionType
-    if not hasattr(faulthandler, "register") or is_green or os.getpid() == 1:
+    # The first process of a container ignores SIGTERM.
+    if not hasattr(faulthandler, "register") or os.getpid() == 1:
         return
     with _lock:
         _flush = flush
@@ -52,10 +54,10 @@ def stop() -> None:
     global _pipe
     with _lock:
         release()
-        pipe, reader, _pipe = _pipe, _reader, None
-    if pipe and reader:
+        pipe, reading, _pipe = _pipe, _reading, None
+    if pipe and reading:
         os.write(pipe[1], b"\0")
-        reader.join()
+        reading.acquire()
         for end in pipe:
             os.close(end)
 
@@ -71,21 +73,23 @@ def _getsig() -> Callable[[int], int | None]:
 
 
 def _start_reader() -> tuple[int, int]:
-    global _pipe, _reader
+    global _pipe, _reading
     pipe = os.pipe()
     os.set_blocking(pipe[1], False)
-    _reader = threading.Thread(target=_read, args=[os.read, pipe[0]], name="spantrial", daemon=True)
-    _reader.start()
+    _reading = start_os_thread(functools.partial(_read, pipe[0]))
     _pipe = pipe
     return pipe
 
 
-def _read(read: Callable[[int, int], bytes], pipe: int) -> None:
-    while (written := read(pipe, 1 << 16)).strip(b"\0"):
-        _flush()
+def _read(pipe: int) -> None:
+    import posix  # eventlet replaces `os.read`
+
+    while (written := posix.read(pipe, 1 << 16)).strip(b"\0"):
+        with contextlib.suppress(RuntimeError):  # the interpreter is shutting down
+            start_os_thread(_flush).acquire(timeout=FLUSH_SECONDS)
         with _lock:
             release()
-            signal.pthread_kill(threading.get_ident(), signal.SIGTERM)
+            signal.pthread_kill(unpatched("get_ident")(), signal.SIGTERM)
         if written.endswith(b"\0"):
             return
 
@@ -108,7 +112,7 @@ def _in_child() -> None:
     global _lock, _pipe
     for end in _pipe or ():
         os.close(end)
-    _lock, _pipe = threading.RLock(), None
+    _lock, _pipe = _thread.RLock(), None
 
 
 if hasattr(os, "register_at_fork"):
