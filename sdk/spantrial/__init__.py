@@ -2,6 +2,8 @@
 
 The public names are listed in `__init__.pyi`. Each loads on first use, so a process that only traces never
 imports the store or the statistics.
+
+PYTEST_DONT_REWRITE, or pytest warns where this package, which holds a plugin, was imported before it.
 """
 
 import lazy_loader

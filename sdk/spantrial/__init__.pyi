@@ -59,3 +59,4 @@ from .trials.transcripts import Transcript as Transcript
 from .trials.trials import Outcome as Outcome
 from .trials.trials import Trial as Trial
 from .trials.trials import TrialBatch as TrialBatch
+from .trials.users import SimulatedUser as SimulatedUser

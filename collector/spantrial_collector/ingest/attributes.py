@@ -34,6 +34,7 @@ OUTPUT_IS_JSON = "spantrial.output.is_json"  # true when the result was not a st
 MASKED = ".masked"  # after INPUT, ARGUMENTS or OUTPUT: true when a mask changed that value
 OUTPUT_CHUNKS = "spantrial.output.chunks"  # of a tool that yields: the length of each chunk
 DIVERGED = "spantrial.replay.diverged"  # on the root of a replay that left the recording: why
+MISSING_EVIDENCE = "spantrial.replay.missing_evidence"  # on a root that no rule may count: "diverged", say
 REQUESTED_BY = "spantrial.requested_by"  # on a tool call that is known only from a model span: that span's id
 TRUNCATED = "spantrial.truncated"  # true when a value was cut to fit
 

@@ -87,7 +87,9 @@ class Judge:
                     return self._too_small(sent)
                 sent = shorter
                 continue
-            verdict = parse_verdict(response)
+            verdict = parse_verdict(response, question.plays_user)
+            if question.plays_user:
+                return verdict
             if verdict.reason.startswith(OUT_OF_RANGE) and not (response.metadata or {}).get("listed_scores"):
                 self._form = replace(self._form, listed_scores=True)
                 continue

@@ -93,7 +93,7 @@ class Connection:
             self._models[form.old_token_field],
             [ModelRequest([SystemPromptPart(question.instructions), UserPromptPart(shown)])],
             model_settings=settings,
-            model_request_parameters=_parameters(form),
+            model_request_parameters=_parameters(form, question),
             instrument=False,
         )
 
@@ -120,22 +120,25 @@ async def _mark_error(response: httpx2.Response) -> None:
                 response.status_code = code if isinstance(code, int) and 400 <= code < 600 else 502
 
 
-def _parameters(form: Form) -> ModelRequestParameters:
+def _parameters(form: Form, question: Question) -> ModelRequestParameters:
     scores = {"enum": [tenths / 10 for tenths in range(11)]} if form.listed_scores else {}
-    schema = {
-        "type": "object",
-        "properties": {
-            "reason": {"type": "string"},
-            "passed": {"type": "boolean", "description": "Whether the criterion is met"},
-            "score": {"type": "number", "description": "From 0 to 1", **scores},
-        },
-        "required": ["reason", "passed", "score"],
-        "additionalProperties": False,
-    }
+    name, fields = (
+        ("message", {"message": {"type": "string", "description": "Empty if the user is done"}})
+        if question.plays_user
+        else (
+            "verdict",
+            {
+                "reason": {"type": "string"},
+                "passed": {"type": "boolean", "description": "Whether the criterion is met"},
+                "score": {"type": "number", "description": "From 0 to 1", **scores},
+            },
+        )
+    )
+    schema = {"type": "object", "properties": fields, "required": [*fields], "additionalProperties": False}
     if form.output == "json":
-        output = OutputObjectDefinition(schema, name="verdict", strict=True)
+        output = OutputObjectDefinition(schema, name=name, strict=True)
         return ModelRequestParameters(output_mode="native", output_object=output)
-    tool = ToolDefinition(name="verdict", parameters_json_schema=schema, kind="output")
+    tool = ToolDefinition(name=name, parameters_json_schema=schema, kind="output")
     return ModelRequestParameters(output_mode="tool", output_tools=[tool], allow_text_output=False)
 
 

@@ -9,7 +9,8 @@ from spantrial_evalrules.report.outline import outline
 from spantrial_evalrules.report.results import Findings
 from spantrial_evalrules.report.wording import verdict_line
 
-MENTION = re.compile(r"(?<![A-Za-z0-9])@")
+# What GitHub would make a mention, a reference to an issue, or a link.
+LINKED = re.compile(r"(?<![A-Za-z0-9])@|#(?=\d)|\bGH-(?=\d)|:(?=//)|\bwww(?=\.)", re.IGNORECASE)
 
 
 def to_markdown(comparison: Findings) -> str:
@@ -45,5 +46,5 @@ def _render(block: Block) -> str:
 
 
 def _escaped(text: str) -> str:
-    # The zero-width space keeps an @name in a user's message from notifying anyone.
-    return MENTION.sub("@&#8203;", markdown_text(text.strip()))
+    # The zero-width space keeps a user's message from notifying anyone, or linking anywhere.
+    return LINKED.sub(r"\g<0>&#8203;", markdown_text(text.strip()))

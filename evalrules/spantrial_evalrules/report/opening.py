@@ -190,7 +190,7 @@ def _next_step(comparison: Findings, result: Significance) -> str:
     if result.too_recent and comparison.drift:
         return "wait for the open sessions to end"
     if comparison.next_command:
-        return "recheck the tasks below"
+        return "recheck the tasks below" if comparison.recheck else "take the step below"
     return "do not decide yet" if result.reason else f"get more {result.unit}s before you decide"
 
 

@@ -80,6 +80,16 @@ def comma_separated(_: click.Context, __: click.Parameter, values: Sequence[str]
     return [name.strip() for value in values for name in value.split(",")]
 
 
+trace_ids_option = click.option(
+    "--trace-id",
+    "trace_ids",
+    metavar="ID",
+    multiple=True,
+    callback=comma_separated,
+    help="Only the conversations that hold these.",
+)
+
+
 def _load_rules(_: click.Context, __: click.Parameter, sources: Sequence[str]) -> list[object]:
     from spantrial_evalrules.rules import load_rules
 
@@ -119,3 +129,17 @@ def rule_options(command: Command) -> Command:
         return command(rules=[*rule, *score, *rules], **kwargs)
 
     return with_rules
+
+
+def stand_in_options(command: Command) -> Command:
+    """--stubs, --user and --allow, for commands that play recorded conversations."""
+    stubs = "Answers to calls that have no recording: functions named after the tools, or a dict `stubs`."
+    user = "Plays the user: PROVIDER:MODEL, `simulated` ($SPANTRIAL_JUDGE), FILE.py:NAME or `recorded`."
+    allow = "May run for real where it has no recording."
+    for option in (
+        click.option("--allow", metavar="TOOL", multiple=True, callback=comma_separated, help=allow),
+        click.option("--user", metavar="WHO", help=user),
+        click.option("--stubs", metavar="FILE.py", multiple=True, help=stubs),
+    ):
+        command = option(command)
+    return command

@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from spantrial.cli import CANNOT_TELL
-from spantrial.cli.options import format_option, named_values, store_options
+from spantrial.cli.options import format_option, named_values, stand_in_options, store_options
 from spantrial.cli.verdicts import config_option, guard_option
 
 
@@ -42,6 +42,7 @@ class _SeveralValues(click.Command):
 )
 @click.option("--adapter", metavar="FILE.py:NAME", help="The agent: a function, an adapter or a URL.")
 @click.option("--graders", metavar="NAME...", multiple=True, help="FILE.py:NAME, a built-in, or a YAML file.")
+@stand_in_options
 @click.option(
     "--decision-spec", metavar="FILE.py:NAME", help="A DecisionSpec, or a JSON or YAML file of one."
 )
@@ -80,7 +81,7 @@ def command(
     from spantrial.trials.experiment import Experiment
 
     flags["columns"] = {field: names.split(",") for field, names in flags["columns"].items()} or None
-    given = {name: value for name, value in flags.items() if value not in (None, ())}
+    given = {name: value for name, value in flags.items() if value not in (None, (), [])}
     loop = asyncio.Runner()
     with contextlib.redirect_stdout(sys.stderr):  # what the agent prints is no part of the result
         finished = Experiment(read_config(config), given, task_ids).run(loop, overwrite=overwrite)

@@ -1,100 +1,146 @@
-"""Failures from production, as tasks for the offline runner."""
+"""Failures from production, as a suite that plays without the store."""
 
-import re
+import logging
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 from spantrial.client import service
+from spantrial.evals import start
 from spantrial.evals.comparison import compare
-from spantrial.evals.runs import verdicts
-from spantrial.stored_runs import RunRef, completed
+from spantrial.evals.selection import Traces, members_among, run_of
+from spantrial.stored_runs import RunRef
+from spantrial.tracing.lifecycle import privacy_with
 from spantrial.trials.eval_sets import EvalSet
-from spantrial.trials.tasks import SHORT_HASH, Task, content_hash
-from spantrial_collector.evaluation.runs.conversations import conversations_of, read_conversations
-from spantrial_collector.evaluation.runs.results import read_members
+from spantrial.trials.recorded import RecordedTurn, opening_turn
+from spantrial.trials.replay.from_traces import CONVERSATIONS_AT_ONCE, is_playable, read_recordings
+from spantrial.trials.saved_conversations import as_task
+from spantrial.trials.saved_rules import CannotSave, as_grader
+from spantrial.trials.tasks import Task
+from spantrial_collector.evaluation.runs.conversations import traces_in_context
+from spantrial_collector.evaluation.runs.models import Run
+from spantrial_collector.evaluation.runs.results import read_verdicts
+from spantrial_collector.ingest import attributes as attr
 from spantrial_evalrules.errors import InvalidInput
+from spantrial_evalrules.judge import JudgeLike
+from spantrial_evalrules.report.wording import counted
+from spantrial_evalrules.rules import RulesLike
 from spantrial_evalrules.trace import Trace
 from spantrial_evalrules.userfiles import FilePath
 
-GREETING = re.compile(r"\W*((hi|hello|hey|good (morning|afternoon|evening))( there)?\W*)?", re.IGNORECASE)
+LATE_OUTCOME = (
+    "its outcomes were recorded outside the agent, and a trial gets none; grade with a judge or a rule "
+    "on what the agent did"
+)
+Failures = dict[str, dict[str, str]]  # each failed rule's reason, by trace id
+_log = logging.getLogger("spantrial")
 
 
 def to_tasks(
-    run_id: RunRef, path: FilePath | None = None, *, flips_from: RunRef | None = None, rule: str | None = None
+    run_id: Traces,
+    path: FilePath | None = None,
+    *,
+    flips_from: RunRef | None = None,
+    rule: str | None = None,
+    trace_ids: Iterable[str] | None = None,
+    rules: RulesLike = None,
+    zero_configs: Iterable[str] | None = None,
+    judge: JudgeLike = None,
+    mask: Callable[[str], str] | None = None,
+    mask_pii: bool | None = None,
 ) -> EvalSet:
-    """Make a task of each input that failed in a run.
+    """Make a task of each conversation that failed, with its recorded tools and the rules as graders.
 
-    Its input is the user's text; for a later turn, the conversation so far as a list of messages. Where a
-    whole conversation failed, the task is its opening request.
+    A rule that cannot be a grader is left out, with a warning that says why.
 
     Args:
-        run_id: The run.
-        path: A .json, .jsonl or .yaml file to save the tasks in.
+        run_id: A run, or a scope, which is evaluated first.
+        path: A .json, .jsonl or .yaml file to save the suite in.
         flips_from: An earlier run. Only what passed there and fails now is taken.
         rule: Take only this rule's failures.
+        trace_ids: Take only the conversations that hold these traces.
+        rules: The run's Python rules, if this process has not used them. For a scope, those to apply.
+        zero_configs: For a scope, as in `st.evals.run`.
+        judge: For a scope, as in `st.evals.run`.
+        mask: Rewrites every text in the tasks. By default that of `st.init`.
+        mask_pii: True masks personal data. By default as in `st.init`. Secrets are masked in any case.
     """
-    run, client = completed(run_id), service()
-    reasons: dict[tuple[str, str], str] = {}  # by trace id and rule
-    failed = verdicts(run, passed=False, rule=rule)
-    passing = {}
-    if flips_from:
-        for flip in compare(flips_from, run).flips:
-            if not flip.b_passed and rule in (None, flip.rule_name):
-                reasons[flip.trace_id, flip.rule_name] = flip.b_reason
-                passing[flip.trace_id, flip.rule_name] = flip.a_trace_id
-    else:
-        reasons = {(verdict.trace_id, verdict.rule_name): verdict.reason for verdict in failed}
-    if not reasons:
+    run, privacy = run_of(run_id, zero_configs, rules, judge), privacy_with(mask, mask_pii)
+    members = members_among(run, trace_ids)
+    failures, passing = _failures(run, flips_from, rule)
+    one_of_each = {row["conversation_key"]: row for row in members if row["trace_id"] in failures}
+    if not one_of_each:
+        what = "regressed flip" if flips_from else "failure"
         raise InvalidInput(
-            f"Run {run.id} has no {'regressed flip' if flips_from else 'failure'} to make a task of."
+            f"Run {run.id} has no {what} {'among these traces ' * bool(trace_ids)}to make a task of."
         )
-
-    cases = {
-        row["trace_id"]: row["case_id"]
-        for row in client.call(read_members, run.id).to_pylist()
-        if row["declared"]
-    }
-    turns = client.call(read_conversations, list({trace_id for trace_id, _ in reasons} | {*passing.values()}))
-    traces = {trace.trace_id: trace for each in conversations_of(turns) for trace in each}
-    whole = {spec.name for spec in run.rules if spec.level == "session"}
+    cases = {row["trace_id"]: row["case_id"] for row in members if row["declared"]}
+    earlier = traces_in_context(service(), list(passing.values())) if passing else {}
     tasks: dict[str, Task] = {}
-    for (trace_id, name), reason in reasons.items():
-        about = _opening if name in whole else lambda trace: trace
-        trace = about(traces[trace_id])
-        if trace.input is None:
+    unplayable, agent_records_outcome = 0, False
+    for traces, turns in _conversations([row["trace_id"] for row in one_of_each.values()]):
+        if not is_playable(turns):
+            unplayable += 1
             continue
-        digest = content_hash(given := _input(trace))[:SHORT_HASH]
-        metadata: dict[str, Any] = {"trace_id": trace.trace_id, "failed": {name: reason}}
-        if name in whole and (later := [turn.input for turn in trace.conversation[trace.turn + 1 :]]):
-            metadata["later_messages"] = later
-        if (trace_id, name) in passing:
-            metadata["baseline_output"] = about(traces[passing[trace_id, name]]).output
-        if first := tasks.get(digest):
-            metadata |= {**first.metadata, "failed": metadata["failed"] | first.metadata["failed"]}
-        case = " ".join((cases.get(trace.trace_id) or cases.get(trace_id, "")).split())
-        task_id = first.task_id if first else f"{case}-{digest}" if case.isprintable() and case else digest
-        tasks[digest] = Task(
-            task_id=task_id, input_data=given, tags=sorted(metadata["failed"]), metadata=metadata
-        )
+        spans = (span for trace in traces for span in trace.spans)
+        agent_records_outcome |= any(span.attributes.get(attr.OUTCOME) is False for span in spans)
+        failed = [trace.trace_id for trace in traces if trace.trace_id in failures]
+        reasons = {name: reason for each in reversed(failed) for name, reason in failures[each].items()}
+        about: dict[str, Any] = {"trace_id": failed[0], "failed": dict(sorted(reasons.items()))}
+        if before := earlier.get(passing.get(failed[0], "")):
+            is_whole = any(spec.level == "session" and spec.name in reasons for spec in run.rules)
+            said = [RecordedTurn(user=each.input) for each in before.conversation]
+            about["baseline_output"] = (
+                before.conversation[opening_turn(said)] if is_whole else before
+            ).output
+        task = as_task(turns, cases.get(failed[0]), about, privacy)
+        if first := tasks.get(task.task_id):
+            reasons = task.metadata["failed"] | first.metadata["failed"]
+            task = replace(first, tags=sorted(reasons), metadata={**first.metadata, "failed": reasons})
+        tasks[task.task_id] = task
     if not tasks:
         raise InvalidInput(f"The failures of run {run.id} have no recorded input; capture_content was off.")
-    eval_set = EvalSet(name=f"{run.name or run.id} failures", tasks=list(tasks.values()))
+    if unplayable:
+        _log.warning("Left out, for lack of a recorded input: %s", counted(unplayable, "conversation"))
+    failed_rules = {name for task in tasks.values() for name in task.tags}
+    suite = EvalSet(
+        name=f"{run.name or run.agent_id or run.id} failures",
+        tasks=[tasks[task_id] for task_id in sorted(tasks)],
+        graders=list(_graders(run, failed_rules, rules, agent_records_outcome)),
+    )
     if path is not None:
-        eval_set.save(path)
-    return eval_set
+        suite.save(path)
+    return suite
 
 
-def _opening(trace: Trace) -> Trace:
-    """The first turn of its conversation in which the user does more than greet."""
-    asking = (turn for turn in trace.conversation if not GREETING.fullmatch(turn.input or ""))
-    return next(asking, trace.conversation[0])
+def _failures(run: Run, flips_from: RunRef | None, rule: str | None) -> tuple[Failures, dict[str, str]]:
+    """Also, for flips, the trace that passed in the earlier run."""
+    failures: Failures = {}
+    passing = {}
+    failed = service().call(read_verdicts, run.id, False, rule).to_pylist()
+    for row in () if flips_from else failed:
+        failures.setdefault(row["trace_id"], {})[row["rule_name"]] = row["reason"]
+    for flip in compare(flips_from, run).flips if flips_from else ():
+        if not flip.b_passed and rule in (None, flip.rule_name):
+            failures.setdefault(flip.trace_id, {})[flip.rule_name] = flip.b_reason
+            passing[flip.trace_id] = flip.a_trace_id
+    return failures, passing
 
 
-def _input(trace: Trace) -> Any:
-    if not trace.history:
-        return trace.input
-    earlier = [
-        (role, text)
-        for turn in trace.history
-        for role, text in (("user", turn.input), ("assistant", turn.output))
-    ]
-    return [{"role": role, "content": text} for role, text in [*earlier, ("user", trace.input)] if text]
+def _conversations(trace_ids: list[str]) -> Iterator[tuple[Sequence[Trace], Sequence[RecordedTurn]]]:
+    # Every version is given the same masked results, so unlike in a replay they are a fair test.
+    for first in range(0, len(trace_ids), CONVERSATIONS_AT_ONCE):
+        yield from read_recordings(
+            service(), trace_ids[first : first + CONVERSATIONS_AT_ONCE], use_masked=True
+        )
+
+
+def _graders(run: Run, names: set[str], rules: RulesLike, has_outcomes: bool) -> Iterator[Any]:
+    own = start.held_rules(run.rules, rules)
+    for spec in (spec for spec in run.rules if spec.name in names):
+        try:
+            if spec.runtime == "outcome" and not has_outcomes:
+                raise CannotSave(LATE_OUTCOME)
+            yield as_grader(spec, own.get(spec.name))
+        except CannotSave as why:
+            _log.warning("Rule %s is not saved as a grader: %s.", spec.name, why)

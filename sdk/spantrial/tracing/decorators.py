@@ -36,8 +36,6 @@ class _TracedFunction:
         self.function, self.kind, self.own = function, kind, own
         self.name = str(name or getattr(function, "__name__", type(function).__name__))
         self.parameters = Parameters(function)
-        if kind in replay_hook.KINDS:
-            replay_hook.decorated.add(self.name)
 
     def begin(self, outside: Context, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call | None:
         around = replay_hook.surroundings() if replay_hook.used else outside
@@ -151,7 +149,16 @@ def _decorate(function: Any, kind: str, name: str | None, own: TraceScope | None
         raise InvalidInput(
             f"spantrial decorates functions and methods, not {function!r}; a name goes in name=."
         )
-    return _wrap(_TracedFunction(function, kind, name, own))
+    traced: Any = _wrap(target := _TracedFunction(function, kind, name, own))
+    if kind in replay_hook.KINDS:
+        replay_hook.decorated.add(target.name)
+        traced.tool_name = target.name
+    return traced
+
+
+def stand_in(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
+    """`function` as the tool `name`, for a replay to answer in place of one that is not decorated."""
+    return _wrap(_TracedFunction(function, "tool", name, None))
 
 
 @overload

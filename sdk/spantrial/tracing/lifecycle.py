@@ -190,6 +190,16 @@ def pipeline_for_scores() -> "Pipeline | None":
         return _pipeline
 
 
+def privacy_with(mask: Mask | None, mask_pii: bool | None) -> Privacy:
+    """The masks of the last `st.init`, else of the environment, but for those that are given here."""
+    if mask is not None and not callable(mask):
+        raise InvalidInput("mask must be a function from text to text.")
+    hook, personal = (_last_privacy.hook, _last_privacy.personal) if _last_privacy else (None, False)
+    if mask_pii is None:
+        mask_pii = personal or switch("mask_pii", None, False)
+    return Privacy(True, mask or hook, mask_pii, None)
+
+
 def _start(pipeline: "Pipeline | None", instrument: bool) -> None:
     global _pipeline, _patched, _last_privacy
     active.pipeline = _pipeline = pipeline

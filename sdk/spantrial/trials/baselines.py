@@ -41,7 +41,9 @@ def save_baseline(run: AnyRun, path: FilePath, *, overwrite: bool = False) -> Tr
         )
         for trial in batch.trials
     ]
-    baseline = replace(batch, trials=trials, provenance=replace(batch.provenance, folder=None))
+    baseline = replace(
+        batch, trials=trials, provenance=replace(batch.provenance, folder=None, stubs_to_write={})
+    )
     baseline.save(path, overwrite=overwrite)
     return baseline
 

@@ -6,7 +6,7 @@ from operator import attrgetter
 
 import numpy as np
 
-from spantrial.trials.trials import CRASHES, Trial, TrialBatch
+from spantrial.trials.trials import CRASHES, UNGRADED, Trial, TrialBatch
 from spantrial_evalrules.runs.table import RowText, RuleColumn, RunTable, Tasks
 from spantrial_evalrules.stats.arrays import Bools, Floats, Ints
 from spantrial_evalrules.verdict import ERROR, SCORED, UNSCORED, RuleSpec
@@ -18,14 +18,14 @@ TRIALS_SAMPLED = 100
 class _Measures(Mapping[str, Floats]):
     """Each is built when it is first read, since most comparisons of suites read none."""
 
-    def __init__(self, trials: list[Trial], infra_error: Bools) -> None:
-        self._trials, self._infra_error = trials, infra_error
+    def __init__(self, trials: list[Trial], ungraded: Bools) -> None:
+        self._trials, self._ungraded = trials, ungraded
         self._built: dict[str, Floats] = {}
 
     def __getitem__(self, name: str) -> Floats:
         if name not in self._built:
             self._built[name] = _measure(self._trials, MEASURE_FIELDS[name])
-            self._built[name][self._infra_error] = np.nan
+            self._built[name][self._ungraded] = np.nan
         return self._built[name]
 
     def __iter__(self) -> Iterator[str]:
@@ -40,7 +40,7 @@ def as_table(batch: TrialBatch, label: str = "", metric: str = "pass_rate") -> R
     trials, about = batch.trials, batch.provenance
     rows, every = np.arange(len(trials)), np.ones(len(trials), bool)
     status = [trial.status for trial in trials]
-    infra_error = _is_among(status, {"infra_error"})
+    ungraded = _is_among(status, set(UNGRADED))
 
     def text(shown: Ints, grader: str) -> list[RowText]:
         return [_row_text(trials[row], grader) for row in shown.tolist()]
@@ -55,10 +55,10 @@ def as_table(batch: TrialBatch, label: str = "", metric: str = "pass_rate") -> R
         declared=every,
         complete=every,
         crashed=_is_among(status, set(CRASHES)),
-        rules=_graders(batch, infra_error, with_metrics=metric not in ("pass_rate", "mean_score")),
+        rules=_graders(batch, ungraded, with_metrics=metric not in ("pass_rate", "mean_score")),
         text=text,
-        measures=_Measures(trials, infra_error),
-        sampled_measures=_Measures(trials[::step], infra_error[::step]),
+        measures=_Measures(trials, ungraded),
+        sampled_measures=_Measures(trials[::step], ungraded[::step]),
         trials=True,
         tasks=Tasks([trial.task_id for trial in trials], about.tasks),
         agent_version=about.agent_version,
@@ -68,7 +68,7 @@ def as_table(batch: TrialBatch, label: str = "", metric: str = "pass_rate") -> R
     )
 
 
-def _graders(batch: TrialBatch, infra_error: Bools, *, with_metrics: bool) -> list[RuleColumn]:
+def _graders(batch: TrialBatch, ungraded: Bools, *, with_metrics: bool) -> list[RuleColumn]:
     trials, size = batch.trials, len(batch.trials)
     of_trials = [trial.outcomes for trial in trials]
     outcomes = list(chain.from_iterable(of_trials))
@@ -76,8 +76,8 @@ def _graders(batch: TrialBatch, infra_error: Bools, *, with_metrics: bool) -> li
     graders = [outcome.grader_id for outcome in outcomes]
     passed = np.fromiter([outcome.passed for outcome in outcomes], bool, len(outcomes))
     score = np.fromiter([outcome.score for outcome in outcomes], float, len(outcomes))
-    ungraded = compress(range(size), [trial.passed is None for trial in trials])
-    errors = [(row, name) for row in ungraded for name in trials[row].grader_errors]
+    undecided = compress(range(size), [trial.passed is None for trial in trials])
+    errors = [(row, name) for row in undecided for name in trials[row].grader_errors]
 
     def column(name: str) -> RuleColumn:
         own = np.flatnonzero(_is_among(graders, {name}))
@@ -91,7 +91,7 @@ def _graders(batch: TrialBatch, infra_error: Bools, *, with_metrics: bool) -> li
 
         status, passes = np.full(size, UNSCORED), np.zeros(size, bool)
         status[judged], passes[judged] = SCORED, passed[own]
-        status[infra_error] = status[[row for row, grader in errors if grader == name]] = ERROR
+        status[ungraded] = status[[row for row, grader in errors if grader == name]] = ERROR
         given = [outcomes[at].metrics for at in own.tolist()] if with_metrics else []
         return RuleColumn(
             spec=RuleSpec(

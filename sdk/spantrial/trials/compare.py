@@ -10,9 +10,12 @@ import numpy as np
 
 from spantrial.trials.columns import as_table
 from spantrial.trials.recheck import next_command
+from spantrial.trials.replay.stubs import stubs_line
+from spantrial.trials.summary import left_the_recording
 from spantrial.trials.trials import Provenance, TrialBatch
 from spantrial_evalrules.compare import Comparison, Options, compare
 from spantrial_evalrules.errors import InvalidInput
+from spantrial_evalrules.report.results import Side
 from spantrial_evalrules.runs.suites import differences
 from spantrial_evalrules.runs.table import RunTable
 from spantrial_evalrules.userfiles import FilePath
@@ -71,7 +74,9 @@ def compare_any(
         return compare_stored(id_of(baseline), id_of(candidate), options)
     (a, a_table), (b, b_table) = as_tables(baseline, candidate, options, labels)
     comparison = compare(a_table, b_table, options)
-    return replace(comparison, next_command=next_command(comparison, a.provenance, b.provenance, options))
+    recheck = next_command(comparison, a.provenance, b.provenance, options)
+    notes = [*comparison.notes, *_gaps(a, comparison.a), *_gaps(b, comparison.b)]
+    return replace(comparison, notes=notes, next_command=stubs_line(b.provenance.stubs_to_write) or recheck)
 
 
 def as_tables(
@@ -94,6 +99,12 @@ def as_tables(
             [rows.get(t.trace_id or "", key) for t, key in zip(b.trials, keys.tolist(), strict=True)]
         )
     return [(a, a_table), (b, replace(b_table, trace=keys))]
+
+
+def _gaps(batch: TrialBatch, side: Side) -> list[str]:
+    statuses = [trial.status for trial in batch.trials] if side.errored else []
+    found = left_the_recording(statuses.count("diverged"), statuses.count("off_script"))
+    return [f"in {side.label}, {gap}." for gap in found]
 
 
 def is_trials_file(run: object) -> bool:

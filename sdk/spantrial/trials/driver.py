@@ -1,9 +1,10 @@
 """Calls an agent many times, each call as a trace of its own. Experiments and replays both run on it."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from opentelemetry.context import Context
 
@@ -14,6 +15,19 @@ from spantrial.tracing.context.scope import TraceScope
 from spantrial_evalrules.invoker import Called, Invoker
 
 T = TypeVar("T")
+
+
+def run_to_the_end(work: Coroutine[Any, Any, T]) -> T:
+    """The result of `work`, whether or not the caller has an event loop."""
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        pass
+    else:  # as in a notebook, whose own loop cannot be entered again
+        with ThreadPoolExecutor(1) as pool:
+            return pool.submit(asyncio.run, work).result()
+    with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:  # leaves the thread's own loop set
+        return runner.run(work)
 
 
 class Driver(ExitStack):

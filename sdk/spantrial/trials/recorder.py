@@ -55,7 +55,7 @@ class Recorder:
         if not root.trace_id:
             return Trace()
         ended = copy.copy(root)
-        ended.end_ns = called.end_ns
+        ended.end_ns, ended.parent_number, ended.starts_trace = called.end_ns, 0, True  # it may be one turn
         raws = decode_traces(self._encoder.request([ended, *steps])).spans
         row = roll_up(list(map(map_span, raws)))
         spans = cache(partial(view_spans, raws))

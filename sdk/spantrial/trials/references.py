@@ -3,14 +3,18 @@
 import inspect
 import os
 import re
+from collections.abc import Mapping
 from functools import reduce
 from pathlib import Path
 from typing import Any
 
 from spantrial.trials.adapters import AgentAdapter, HTTPAdapter
 from spantrial.trials.config import as_path, checked
+from spantrial.trials.users import AS_RECORDED, SimulatedUser
 from spantrial_evalrules.errors import InvalidInput, NotFound, listing
-from spantrial_evalrules.rules import load_rules
+from spantrial_evalrules.judge.config import KEY_VARIABLES
+from spantrial_evalrules.rules import Rule, as_rules, load_rules
+from spantrial_evalrules.rules.custom import PythonRule, RuleOptions, rule
 from spantrial_evalrules.specs import DecisionSpec
 from spantrial_evalrules.userfiles import YAML_SUFFIXES, load_module
 from spantrial_evalrules.userfiles.documents import read_document
@@ -24,7 +28,7 @@ def load_adapter(given: Any, folder: Path) -> Any:
     if isinstance(given, str) and "://" in given:
         given = {"url": given}
     if isinstance(given, str):
-        found = _load(given, folder)
+        found = load_named(given, folder)
         if not isinstance(found, type):
             return found
         if not issubclass(found, AgentAdapter):
@@ -33,6 +37,8 @@ def load_adapter(given: Any, folder: Path) -> Any:
             return found()
         except Exception as error:
             raise InvalidInput(f"Cannot make {given}: {cause_of(error)}") from None
+    if callable(given) or isinstance(given, AgentAdapter):
+        return given
     options = checked(given, HTTP_KEYS, folder, "adapter")
     headers = {name: _expanded(value) for name, value in options.pop("headers", {}).items()}
     return HTTPAdapter(_expanded(options.pop("url", "")), headers=headers, **options)
@@ -46,9 +52,45 @@ def load_graders(given: Any, folder: Path) -> list[Any]:
         if isinstance(item, str) and item.lower().endswith(YAML_SUFFIXES):
             found = load_rules(folder / as_path(item))
         elif isinstance(item, str) and ("." in item or ":" in item):
-            found = _load(item, folder)
+            found = load_named(item, folder)
+        elif isinstance(item, Mapping) and PythonRule.kind in item:
+            found = _python_rule(dict(item), folder)
         graders += found if isinstance(found, list | tuple) else [found]
     return graders
+
+
+def load_stubs(given: Any, folder: Path) -> dict[Any, Any]:
+    """The stubs that `given` holds or names. A whole file gives its own functions, and its `stubs`."""
+    if given is None or isinstance(given, Mapping):
+        return dict(given or {})
+    if isinstance(given, list | tuple):
+        return {tool: stub for each in given for tool, stub in load_stubs(each, folder).items()}
+    if not isinstance(given, str | os.PathLike):
+        raise InvalidInput(f'stubs must be like {{"refund": fake_refund}}, or a Python file, not {given!r}.')
+    if (source := os.fspath(given)).endswith(".py") or ":" not in source:
+        module = load_module(str(as_path(source)), folder)
+        found = {
+            name: value
+            for name, value in vars(module).items()
+            if inspect.isfunction(value) and value.__module__ == module.__name__ and name[0] != "_"
+        }
+        listed = getattr(module, "stubs", {})
+    else:
+        found, listed = {}, load_named(source, folder)
+    if not isinstance(listed, Mapping) or not (found or listed):
+        raise InvalidInput(
+            f"{source} has no stubs; give it functions that are named after the tools, or a dict `stubs`."
+        )
+    return found | dict(listed)
+
+
+def load_user(given: Any, folder: Path) -> Any:
+    """What `given` names: "recorded", "simulated", a model to simulate the user, or a function."""
+    if not isinstance(given, str) or given == AS_RECORDED:
+        return SimulatedUser(given) if isinstance(given, Mapping) else given
+    if given == "simulated" or given.partition(":")[0] in KEY_VARIABLES:
+        return SimulatedUser(None if given == "simulated" else given)
+    return load_named(given, folder)
 
 
 def load_spec(given: Any, folder: Path) -> DecisionSpec | None:
@@ -57,7 +99,7 @@ def load_spec(given: Any, folder: Path) -> DecisionSpec | None:
     if isinstance(given, str) and given.lower().endswith((".json", *YAML_SUFFIXES)):
         found = read_document(folder / as_path(given))
     elif isinstance(given, str):
-        found = _load(given, folder)
+        found = load_named(given, folder)
     if isinstance(found, dict):
         return DecisionSpec(**{str(key): value for key, value in found.items()})
     if isinstance(found, DecisionSpec):
@@ -67,8 +109,8 @@ def load_spec(given: Any, folder: Path) -> DecisionSpec | None:
     raise InvalidInput(f"decision_spec must be a DecisionSpec or its fields, not a {type(found).__name__}.")
 
 
-def _load(reference: str, folder: Path) -> Any:
-    """`file.py:name`, `module:name` or `module.name`."""
+def load_named(reference: str, folder: Path) -> Any:
+    """What `reference` names: `file.py:name`, relative to `folder`, `module:name` or `module.name`."""
     source, _, name = reference.strip().rpartition(":" if ":" in reference else ".")
     if not source or (name == "py" and ":" not in reference):
         raise InvalidInput(
@@ -80,6 +122,16 @@ def _load(reference: str, folder: Path) -> Any:
     except AttributeError:
         own = (key for key, value in vars(module).items() if key[0] != "_" and not inspect.ismodule(value))
         raise NotFound(f"{source} has no {name!r}; it has {listing(own)}.") from None
+
+
+def _python_rule(options: dict[str, Any], folder: Path) -> Rule:
+    """`{python: FILE.py:NAME}`, with any options of `st.rule`. Even a CodeGrader then judges each turn."""
+    reference = str(options.pop(PythonRule.kind))
+    found = as_rules(load_named(reference, folder))
+    if len(found) != 1 or not isinstance(found[0], PythonRule):
+        raise InvalidInput(f"{reference} must be one Python rule or grader.")
+    own = {name: getattr(found[0], name) for name in RuleOptions.__annotations__}
+    return rule(found[0].function, **own | options)
 
 
 def _expanded(text: str) -> str:

@@ -27,6 +27,8 @@ class Finished:
     def render(self, output_format: str) -> str:
         """As "table", "markdown", "json" or "html"."""
         results, check = self.results, self.check
+        if check and output_format != "json":  # which prints them itself
+            results = results | {"stubs_to_write": {}}
         if output_format == "table":
             sections = outline(results, TASKS_ON_A_TERMINAL) + (comparison_outline(check) if check else [])
             return sections_as_text(sections) + "\n"

@@ -4,12 +4,13 @@ import inspect
 import logging
 import os
 import sys
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import lru_cache, partial
 from math import inf
+from pathlib import Path
 from typing import Any
 
 from spantrial import tracing
@@ -21,18 +22,25 @@ from spantrial.trials.driver import Driver
 from spantrial.trials.eval_sets import EvalSet
 from spantrial.trials.graders import Attempt, GraderRule
 from spantrial.trials.recorder import Recorder
+from spantrial.trials.references import load_graders, load_stubs
+from spantrial.trials.replay.frameworks import no_real_tools
+from spantrial.trials.replay.stubs import StubsLike, ToolRef, tool_names
+from spantrial.trials.replay.suite import SuitePlayer
+from spantrial.trials.replay.tools import Tools
 from spantrial.trials.tasks import Task, content_hash
 from spantrial.trials.transcripts import Transcript
 from spantrial.trials.trials import CRASHES, Outcome, Provenance, Trial, TrialBatch, TrialStatus
+from spantrial.trials.users import UserLike, checked_user, for_one_run
 from spantrial_collector.ingest import attributes as attr
 from spantrial_evalrules.errors import InvalidInput
 from spantrial_evalrules.rules import Evaluator, Rule, RulesLike, Sql, as_rules, resolve_method
 from spantrial_evalrules.specs import DecisionSpec
-from spantrial_evalrules.trace import Session
+from spantrial_evalrules.trace import Session, Trace
 from spantrial_evalrules.userfiles import FilePath
 from spantrial_evalrules.verdict import Verdict
 
 _Labels = tuple[TraceScope, str, str]  # of a task: its scope, its JSON and its hash
+NO_GRADER = "A run needs at least one grader: a CodeGrader or a rule."
 _log = logging.getLogger("spantrial")
 
 
@@ -69,28 +77,37 @@ class EvaluationRunner:
 
     Args:
         adapter: An AgentAdapter, or a function of a task's input.
-        graders: CodeGraders, and any rules but SQL ones.
+        graders: CodeGraders, and any rules but SQL ones. They add to a suite's own, or replace those by name.
         config: How many trials, how many at a time, and their time limit.
         decision_spec: What produced the agent's behaviour. By default that of `st.init`.
         agent_name: Labels the trials' traces.
         agent_version: Labels the traces and the batch.
+        stubs: Answers to calls that have no recording, as in `st.evals.replay`. With any, no tool runs.
+        user: Plays the user in recorded conversations, as in `st.evals.replay`.
+        allow: Tools that may run for real where a call has no recording and no stub.
     """
 
     def __init__(
         self,
         adapter: AgentAdapter | Callable[..., object],
-        graders: RulesLike,
+        graders: RulesLike = None,
         config: RunnerConfig | None = None,
         decision_spec: DecisionSpec | None = None,
         *,
         agent_name: str | None = None,
         agent_version: str | None = None,
+        stubs: StubsLike = None,
+        user: UserLike = None,
+        allow: Iterable[ToolRef] = (),
     ) -> None:
         self.adapter = adapter if isinstance(adapter, AgentAdapter) else SimpleAdapter(adapter)
         self.config = config or RunnerConfig()
         self._rules = [_for_trials(rule, self.config) for rule in as_rules(graders)]
-        if not self._rules:
-            raise InvalidInput("A run needs at least one grader: a CodeGrader or a rule.")
+        if graders is not None and not self._rules:
+            raise InvalidInput(NO_GRADER)
+        checked_user(user)
+        self._stubs = None if stubs is None else load_stubs(stubs, Path())
+        self._user, self._allowed = user, tool_names(allow)
         self._scope = agent_scope(agent_name, agent_version, decision_spec)
 
     async def run(self, eval_set: EvalSet | Iterable[Task], *, keep_checkpoint: bool = False) -> TrialBatch:
@@ -105,8 +122,19 @@ class EvaluationRunner:
         suite = eval_set if isinstance(eval_set, EvalSet) else EvalSet(tasks=list(eval_set))
         if not suite.tasks:
             raise InvalidInput(f"Eval set {suite.name!r} has no tasks.")
-        with tracing.recording(), Evaluator(self._rules) as evaluator, ExitStack() as stack:
-            batch = await _Run(self, evaluator).of(suite, stack)
+        own = as_rules(load_graders(suite.graders, suite.folder))
+        rules = {rule.name: rule for rule in [*(_for_trials(r, self.config) for r in own), *self._rules]}
+        if not rules:
+            raise InvalidInput(NO_GRADER)
+        tools = Tools([load_stubs(suite.stubs, suite.folder), self._stubs], self._allowed)
+        async with for_one_run(self._user) as user:
+            with tracing.recording(), Evaluator(rules.values()) as evaluator, ExitStack() as stack:
+                player = None
+                if suite.is_recorded or self._stubs is not None:
+                    player = SuitePlayer(self.adapter, suite.tasks, tools, user)
+                    stack.enter_context(no_real_tools())
+                batch = await _Run(self, list(rules.values()), evaluator, player).of(suite, stack)
+        batch.provenance.stubs_to_write.update(tools.stubs_to_write)
         if self.config.checkpoint_path and not keep_checkpoint:
             checkpoint.discard(self.config.checkpoint_path)
         return batch
@@ -115,8 +143,10 @@ class EvaluationRunner:
 class _Run:
     """One call of `EvaluationRunner.run`."""
 
-    def __init__(self, runner: EvaluationRunner, evaluator: Evaluator) -> None:
-        self.adapter, self.rules, self.config = runner.adapter, runner._rules, runner.config
+    def __init__(
+        self, runner: EvaluationRunner, rules: list[Rule], evaluator: Evaluator, player: SuitePlayer | None
+    ) -> None:
+        self.adapter, self.rules, self.config, self.player = runner.adapter, rules, runner.config, player
         self.name, self.is_async = self.adapter.name, self.adapter.is_async
         self.recorder, self.evaluator = Recorder(runner._scope), evaluator
         graders: list[Any] = [rule for rule in self.rules if isinstance(rule, GraderRule)]
@@ -144,7 +174,9 @@ class _Run:
         @lru_cache(maxsize=1)  # a task's trials start one after another
         def labels(task_id: str) -> _Labels:
             scope = self.recorder.scope._replace(case_id=task_id)
-            return scope, to_json(tasks[task_id].to_dict()), about.tasks[task_id]
+            task = tasks[task_id]
+            shown = replace(task, recorded_turns=()) if task.recorded_turns else task  # its spans have those
+            return scope, to_json(shown.to_dict()), about.tasks[task_id]
 
         async def play(item: tuple[Task, int]) -> None:
             trial = await self.trial(driver, *item, labels(item[0].task_id))
@@ -165,15 +197,26 @@ class _Run:
         root.set_input(task.input_data)
         root.set_attribute(attr.TASK, task_json)
         root.set_attribute(attr.TASK_HASH, task_hash)
-        work = partial(self.adapter.run, _own_copy(task))
-        called = await driver.call(root, inside, work, self.is_async)
+        if self.player:
+            called, gap, load_turns = await self.player.play(driver, recorder, root, inside, _own_copy(task))
+        else:
+            work, gap, load_turns = partial(self.adapter.run, _own_copy(task)), None, None
+            called = await driver.call(root, inside, work, self.is_async)
         steps, root.collected = root.collected or [], None
         duration_ms, trace_id = (called.end_ns - called.start_ns) / 1e6, root.trace_id
         load_trace = partial(recorder.trace, root, steps, called)
-        transcript = Transcript(task.task_id, called.value, duration_ms, recorder.spec, load_trace)
+        transcript = Transcript(
+            task.task_id, called.value, duration_ms, recorder.spec, load_trace, load_turns
+        )
 
         status: TrialStatus = "timeout" if called.timed_out else "failed" if called.error else "completed"
-        if status == "failed" and isinstance(called.error, (InfraError, *self.config.infra_exception_types)):
+        message = recorder.message(called.error) if called.error else None
+        if gap:
+            status, message = gap.kind, recorder.storable(gap.reason) or gap.kind
+            root.set_attribute(attr.MISSING_EVIDENCE, gap.kind)
+        elif status == "failed" and isinstance(
+            called.error, (InfraError, *self.config.infra_exception_types)
+        ):
             status = "infra_error"
             root.set_attribute(attr.INFRA_ERROR, True)
         outcomes = [Outcome(rule.name, False, 0.0) for rule in self.rules] if status in CRASHES else []
@@ -191,7 +234,7 @@ class _Run:
             status=status,
             outcomes=outcomes,
             grader_errors=errors,
-            error_message=recorder.message(called.error) if called.error else None,
+            error_message=message,
             trace_id=trace_id,
             duration_ms=duration_ms,
             tokens=transcript.total_tokens if steps else None,
@@ -207,10 +250,22 @@ class _Run:
     def verdict(self, rule: Rule, attempt: Attempt) -> Awaitable[Verdict]:
         if rule.name in self.on_loop:
             return self.evaluator.evaluate_one(rule, attempt, self.on_loop[rule.name], lock=rule.name)
-        trace = attempt.transcript.trace
-        trace.conversation = [trace]
-        is_session = getattr(rule, "level", "trace") == "session"
-        return self.evaluator.evaluate_one(rule, Session([trace]) if is_session else trace)
+        turns = attempt.transcript.turns
+        if getattr(rule, "level", "trace") == "session":
+            return self.evaluator.evaluate_one(rule, Session(turns))
+        return (
+            self.evaluator.evaluate_one(rule, turns[0]) if len(turns) == 1 else self.over_turns(rule, turns)
+        )
+
+    async def over_turns(self, rule: Rule, turns: Sequence[Trace]) -> Verdict:
+        """A conversation passes if every turn that the rule applies to does, and else scores as its worst."""
+        verdicts = [await self.evaluator.evaluate_one(rule, turn) for turn in turns]
+        worst = min(
+            verdicts,
+            key=lambda v: (v.passed is not False, v.status != "error", v.status != "scored", v.score or 0.0),
+        )
+        place = f"turn {verdicts.index(worst) + 1}: " * (worst.passed is False)
+        return replace(worst, reason=place + worst.reason)
 
     def provenance(self, suite: EvalSet) -> Provenance:
         return Provenance(

@@ -6,14 +6,17 @@ from math import isnan
 from typing import Any
 
 from spantrial.trials.columns import as_table
+from spantrial.trials.replay.stubs import stubs_line
 from spantrial.trials.trial_files import RESULTS_FORMAT, VERSION
 from spantrial.trials.trials import CRASHES, Trial, TrialBatch
-from spantrial_evalrules.report.blocks import Heading, Lines, Section, Table
+from spantrial.trials.users import OFF_SCRIPT_ADVICE
+from spantrial_evalrules.report.blocks import Command, Heading, Lines, Section, Table
 from spantrial_evalrules.report.wording import Figures, counted, shortened
 from spantrial_evalrules.runs.grades import grade
 from spantrial_evalrules.specs import SHORT_FINGERPRINT
 
 COUNTS = ("total_count", "gradable_count", "passed_count", "pass_rate", "mean_score")
+BLAMED = {"infra_error": "infrastructure", "diverged": "diverged", "off_script": "off script"}
 ERRORS_SHOWN = 5
 REASON_SHOWN = 200
 _RATE, _SCORE = Figures("pass_rate"), Figures("mean_score")
@@ -37,6 +40,9 @@ def results(batch: TrialBatch) -> dict[str, Any]:
         "agent_error_count": sum(trial.status in CRASHES for trial in batch.trials),
         "grader_error_count": batch.grader_error_count,
         "infra_error_count": batch.infra_error_count,
+        "diverged_count": sum(trial.status == "diverged" for trial in batch.trials),
+        "off_script_count": sum(trial.status == "off_script" for trial in batch.trials),
+        "stubs_to_write": batch.provenance.stubs_to_write,
         "k": k,
         "pass_at_k": batch.pass_at_k(k),
         "pass_hat_k": batch.pass_hat_k(k),
@@ -66,6 +72,8 @@ def outline(found: dict[str, Any], most_tasks: int | None = None) -> list[Sectio
         sections.append([Table(["task", *header, "first failure"], rows, {1, 2, 3}), *more])
     if errors := found["errors"][:ERRORS_SHOWN]:
         sections.append([Heading("Errors"), Lines([f"{e['count']:,} x {e['message']}" for e in errors])])
+    if stubs := stubs_line(found["stubs_to_write"]):
+        sections.append([Command("Next:", stubs)])
     return sections
 
 
@@ -79,6 +87,14 @@ def _headline(found: dict[str, Any]) -> Iterator[str]:
     for kind, key in (("grader", "grader_error_count"), ("infrastructure", "infra_error_count")):
         if found[key]:
             yield f"{kind} errors, counted apart: {found[key]:,}"
+    yield from left_the_recording(found["diverged_count"], found["off_script_count"])
+
+
+def left_the_recording(diverged: int, off_script: int) -> Iterator[str]:
+    if diverged:
+        yield f"{counted(diverged, 'trial')} had no sound answer to a call, and so no grade"
+    if off_script:
+        yield f"{counted(off_script, 'trial')} went off script, and so had no grade; {OFF_SCRIPT_ADVICE}"
 
 
 def _counts(batch: TrialBatch) -> dict[str, float]:
@@ -99,7 +115,7 @@ def _graders(batch: TrialBatch) -> Iterator[dict[str, Any]]:
 
 def _errors(trial: Trial) -> Iterator[str]:
     if trial.error_message:
-        blamed = "agent" if trial.status in CRASHES else "infrastructure"
+        blamed = BLAMED.get(trial.status, "agent")
         yield shortened(f"{blamed}: {trial.error_message}", REASON_SHOWN)
     for name, error in trial.grader_errors.items():
         yield shortened(f"grader {name}: {error}", REASON_SHOWN)

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import logging
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -13,12 +14,14 @@ import yaml
 
 from spantrial.tracing.capture.values import to_json
 from spantrial.trials.output_files import write
+from spantrial.trials.recorded import opening_request
+from spantrial.trials.suite_settings import MARK, settings_in
 from spantrial.trials.task_promptfoo import FILE_PREFIX, expanded
 from spantrial.trials.task_records import COLUMNS_HINT, NAMES, PROMPTFOO_COLUMNS, Columns, key_name, task_from
 from spantrial.trials.tasks import SHORT_HASH, Task, content_hash
 from spantrial_evalrules.errors import InvalidInput, listing
 from spantrial_evalrules.userfiles import FilePath, read_csv, read_text
-from spantrial_evalrules.userfiles.documents import parse_json, parse_yaml
+from spantrial_evalrules.userfiles.documents import TEXT_KEYS, parse_json, parse_yaml
 from spantrial_evalrules.userfiles.tables import CsvRow
 
 FORMATS = {
@@ -30,49 +33,74 @@ FORMATS = {
     ".csv": "csv",
     ".tsv": "csv",
 }
+LINE_WIDTH = 110
 
 Entry = tuple[str, Any]  # where it is in the file, and what it holds
 _TASK_LISTS = ("tasks", "tests", "goldens", "samples", "examples", "data")
+_HAS_RECORDINGS = re.compile(r"^[ -]*recorded_turns:", re.MULTILINE)
 _log = logging.getLogger("spantrial")
 
 
-def read_tasks(path: FilePath, columns: Columns) -> tuple[str, list[Task]]:
-    """The suite's name, and the tasks at `path`, whose fields may be in the user's own `columns`."""
+def read_tasks(path: FilePath, columns: Columns) -> dict[str, Any]:
+    """The fields of the EvalSet at `path`. Those of its tasks may be in the user's own `columns`."""
     kind = _format(path)
     source = _read_rows(path, columns) if kind == "csv" else read_text(path)
-    name = Path(path).stem
+    name, settings = Path(path).stem, {}
     try:
         if not isinstance(source, str):
             entries = [(f"line {row.line}", _from_cells(row.cells, columns)) for row in source]
         elif kind == "jsonl":
             entries = list(_lines(source))
+            if entries and (settings := settings_in(entries[0][1])):
+                name = str(entries.pop(0)[1].get("name") or name)
         else:
-            name, entries = _listed((parse_json if kind == "json" else parse_yaml)(source), Path(path))
+            is_ours = _HAS_RECORDINGS.search(source)
+            document = (
+                parse_json(source) if kind == "json" else parse_yaml(source, _is_text if is_ours else None)
+            )
+            settings, (name, entries) = settings_in(document), _listed(document, Path(path))
         if not entries:
             raise InvalidInput("It holds no tasks.")
         tasks = [_task(*entry, columns) for entry in entries]
         for field in (field for field, names in columns.items() if names):
             if all(getattr(task, field) in (None, "") for task in tasks):
                 raise InvalidInput(f"No task has {listing(columns[field])}, which is named as a column.")
-        return name, _with_distinct_ids(tasks, path)
+        return {"name": name, "tasks": _with_distinct_ids(tasks, path), **settings}
     except InvalidInput as error:
         raise InvalidInput(f"{path}: {error}") from None
 
 
-def write_tasks(name: str, suite: Sequence[Task], path: FilePath, *, overwrite: bool) -> None:
-    """Write `suite` to `path` under `name`; `overwrite` is as for `EvalSet.save`."""
+def write_tasks(
+    name: str, suite: Sequence[Task], settings: dict[str, Any], path: FilePath, *, overwrite: bool
+) -> None:
+    """Write `suite` to `path` with its `name` and `settings`; `overwrite` is as for `EvalSet.save`."""
     kind = _format(path)
     if kind == "csv":
         raise InvalidInput("CSV cannot keep the types of a task's values; save as .json, .jsonl or .yaml.")
     tasks = [json.loads(to_json(task.to_dict())) for task in suite]
-    document = {"name": name, "tasks": tasks}
+    for task, entry in zip(suite, tasks, strict=True):
+        if task.recorded_turns and task.input_data == opening_request(task.recorded_turns):
+            del entry["input_data"]  # an edit to this copy would not be played
+    is_marked = bool(settings) or any(task.recorded_turns for task in suite)
+    head = {**(MARK if is_marked else {}), "name": name, **json.loads(to_json(settings))}
+    document = {**head, "tasks": tasks}
     if kind == "yaml":
-        text = yaml.safe_dump(document, sort_keys=False, allow_unicode=True)
+        text = yaml.dump(document, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=LINE_WIDTH)
     elif kind == "json":
         text = json.dumps(document, indent=2, ensure_ascii=False) + "\n"
     else:
-        text = "".join(json.dumps(task, ensure_ascii=False) + "\n" for task in tasks)
+        text = "".join(json.dumps(task, ensure_ascii=False) + "\n" for task in [head] * is_marked + tasks)
     write(path, text.encode(), overwrite=overwrite)
+
+
+class _Dumper(yaml.SafeDumper):
+    def represent_text(self, text: str) -> yaml.ScalarNode:
+        """Text of several lines is written as lines. YAML's rarer line breaks survive only as escapes."""
+        style = '"' if re.search("[\x85\u2028\u2029]", text) else "|" if "\n" in text else None
+        return self.represent_scalar("tag:yaml.org,2002:str", text, style)
+
+
+_Dumper.add_representer(str, _Dumper.represent_text)
 
 
 def _format(path: FilePath) -> str:
@@ -88,6 +116,11 @@ def _read_rows(path: FilePath, columns: Columns) -> list[CsvRow]:
         named if "input_data" in columns else [(*NAMES["input_data"], *PROMPTFOO_COLUMNS), *named],
         advice="" if columns else f". For other column names, {COLUMNS_HINT}",
     )
+
+
+def _is_text(keys: Sequence[str]) -> bool:
+    """A task's id is text even if it looks like a number; a recorded value named `id` keeps its type."""
+    return keys[-1] in TEXT_KEYS - {"version"} and {"recorded_turns", "stubs", "json_schema"}.isdisjoint(keys)
 
 
 def _lines(text: str) -> Iterator[Entry]:

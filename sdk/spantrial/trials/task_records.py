@@ -6,6 +6,7 @@ from collections.abc import Container, Mapping, Sequence
 from string import ascii_uppercase
 from typing import Any
 
+from spantrial.trials.recorded import opening_request, turns_from
 from spantrial.trials.tasks import Task
 from spantrial_evalrules.errors import InvalidInput, listing
 from spantrial_evalrules.userfiles import column_name
@@ -66,6 +67,10 @@ def task_from(entry: Any, columns: Columns) -> Task:
     if not isinstance(entry, dict):
         raise InvalidInput(f" must have fields such as task_id and input, not be {repr(entry)[:60]}.")
     rest = {str(key): value for key, value in _unwrapped(entry).items() if value is not None}
+    try:
+        turns = turns_from(rest.pop("recorded_turns")) if "recorded_turns" in rest else []
+    except InvalidInput as error:
+        raise InvalidInput(f": {error}") from None
     is_promptfoo = isinstance(rest.get("vars"), dict) and set(map(key_name, rest)).isdisjoint(
         NAMES["input_data"]
     )
@@ -73,6 +78,9 @@ def task_from(entry: Any, columns: Columns) -> Task:
     rest |= variables or {}
     keys = {key_name(key): key for key in rest}
     fields, found_as = _take_fields(rest, keys, columns, variables or ())
+    if turns:
+        fields = {"input_data": opening_request(turns), **fields, "recorded_turns": turns}
+        found_as["input_data"] = "input_data"
     if "input_data" not in fields and "input_data" not in columns:
         if variables is None and not keys.keys().isdisjoint(PROMPTFOO_COLUMNS):
             variables = {key: value for key, value in rest.items() if not key.startswith("__")}

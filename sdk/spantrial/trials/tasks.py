@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from spantrial.tracing.capture.values import to_json
+from spantrial.trials.recorded import RecordedTurn, as_data
 from spantrial_evalrules.errors import InvalidInput
 from spantrial_evalrules.runs.task_hash import task_hash
 
@@ -23,6 +24,7 @@ class Task:
         description: A note for people.
         tags: Words to group tasks by.
         metadata: Anything else that graders need.
+        recorded_turns: A conversation to play in place of `input_data`, with the results of its tools.
     """
 
     task_id: str = ""
@@ -32,6 +34,7 @@ class Task:
     description: str | None = None
     tags: Sequence[str] = field(default_factory=list)
     metadata: Mapping[str, Any] = field(default_factory=dict)
+    recorded_turns: Sequence[RecordedTurn] = ()
 
     def __post_init__(self) -> None:
         given = next((str(text) for text in (self.task_id, self.name) if text not in (None, "")), None)
@@ -43,7 +46,12 @@ class Task:
     def to_dict(self) -> dict[str, Any]:
         """Its fields, without those that are unset."""
         always = ("input_data", "expected") if self.expected is not None else ("input_data",)
-        return {key: value for key, value in vars(self).items() if key in always or value}
+        data = {key: value for key, value in vars(self).items() if key in always or value}
+        return (
+            data | {"recorded_turns": list(map(as_data, self.recorded_turns))}
+            if self.recorded_turns
+            else data
+        )
 
 
 def content_hash(value: object) -> str:

@@ -1,6 +1,6 @@
 """What a grader sees of a trial."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -21,6 +21,7 @@ class Transcript:
         duration_ms: How long the agent took.
         decision_spec: The run's spec, if it has one.
         load_trace: Builds `trace` on first use.
+        load_turns: Builds `turns`, if it was a recorded conversation.
     """
 
     task_id: str
@@ -28,6 +29,15 @@ class Transcript:
     duration_ms: float = 0.0
     decision_spec: "DecisionSpec | None" = field(default=None, repr=False)
     load_trace: Callable[[], Trace] = field(default=Trace, repr=False, compare=False)
+    load_turns: Callable[[], Sequence[Trace]] | None = field(default=None, repr=False, compare=False)
+
+    @property
+    def turns(self) -> Sequence[Trace]:
+        """Each turn of a recorded conversation as rules see it. Any other trial is one turn."""
+        if self.load_turns:
+            return self.load_turns()
+        self.trace.conversation = [self.trace]
+        return self.trace.conversation
 
     @cached_property
     def trace(self) -> Trace:

@@ -13,8 +13,9 @@ from spantrial.trials.trial_files import read_trials, write_trials
 from spantrial_evalrules.errors import InvalidInput
 from spantrial_evalrules.userfiles import FilePath
 
-TrialStatus = Literal["completed", "failed", "timeout", "infra_error"]
+TrialStatus = Literal["completed", "failed", "timeout", "infra_error", "diverged", "off_script"]
 CRASHES = ("failed", "timeout")
+UNGRADED = ("infra_error", "diverged", "off_script")  # these say nothing about the agent
 IMPORTED_GRADER = "score"
 
 
@@ -53,7 +54,7 @@ class Trial:
         score: Its graders' mean score, or None likewise.
         outcomes: One for each grader that scored it.
         grader_errors: Why a grader gave no verdict, by its name.
-        error_message: What the agent raised.
+        error_message: What the agent raised, or why it left its recording.
         trace_id: Its trace, unless tracing was off.
         duration_ms: How long the agent took.
         tokens: Input and output tokens, if a model call reported any.
@@ -86,8 +87,8 @@ class Trial:
 
     @property
     def errored(self) -> bool:
-        """A grader or the infrastructure failed, which says nothing about the agent."""
-        return bool(self.grader_errors) or self.status == "infra_error"
+        """A grader or the infrastructure failed, or it left its recording, so it has no grade."""
+        return bool(self.grader_errors) or self.status in UNGRADED
 
     @property
     def transcript(self) -> Transcript:
@@ -111,6 +112,7 @@ class Provenance:
         spec: The spec itself.
         command: What `spantrial run` needs to run this agent and these graders again.
         folder: Where that ran.
+        stubs_to_write: The source of a stub for each tool whose calls found no answer.
     """
 
     eval_set: str = ""
@@ -124,6 +126,7 @@ class Provenance:
     spec: dict[str, Any] | None = None
     command: list[str] | None = None
     folder: str | None = None
+    stubs_to_write: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)

@@ -288,8 +288,8 @@ def test_conversations_pair_turn_by_turn_in_sessions_of_their_own():
     assert sorted(histories) == [0] * 3 + [2] * 3 + [4] * 3
     assert real_calls == result.diverged == []
     assert len(memory["chat-0"]) == 3
-    longest = max((task.input_data for task in st.evals.to_tasks(base)), key=lambda given: len(str(given)))
-    assert [message["role"] for message in longest] == ["user", "assistant"] * 2 + ["user"]
+    said = {tuple(turn.user for turn in task.recorded_turns) for task in st.evals.to_tasks(base)}
+    assert said == {(f"hello {n}", "yes", "yes") for n in range(3)}
 
 
 def test_a_tool_of_another_library_stops_the_replay_until_it_is_decorated():
@@ -316,9 +316,9 @@ def test_the_task_of_a_failed_conversation_is_its_opening_request(only_flips):
     solved = st.rule(lambda session: session.traces[0].agent_version == "v1", name="solved", level="session")
     a, b = (st.evals.run({"agent_id": "shop"}, agent_version=v, rules=[solved]) for v in ("v1", "v2"))
     tasks = sorted(st.evals.to_tasks(b, flips_from=a if only_flips else None), key=lambda task: task.task_id)
-    assert [task.input_data for task in tasks[:2]] == ["refund voucher 0", "refund voucher 1"]
-    assert [m["content"] for m in tasks[2].input_data] == ["Hi there!", "re: Hi there!", "refund voucher 2"]
-    assert (tasks[0].tags, tasks[0].metadata["later_messages"]) == (["solved"], ["thanks"])
+    assert [task.input_data for task in tasks] == [f"refund voucher {n}" for n in range(3)]
+    assert [turn.user for turn in tasks[2].recorded_turns] == ["Hi there!", "refund voucher 2", "thanks"]
+    assert (tasks[0].task_id[:3], tasks[0].tags) == ("c0-", ["solved"])
     assert tasks[0].metadata.get("baseline_output") == ("re: refund voucher 0" if only_flips else None)
 
 

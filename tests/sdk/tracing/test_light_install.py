@@ -26,7 +26,7 @@ def test_it_asks_for_the_same_versions_as_the_whole():
     extras = light["optional-dependencies"]
     assert {*light["dependencies"], *extras.pop("grpc")} <= set(whole["dependencies"])
     assert extras == {name: whole["optional-dependencies"][name] for name in extras}
-    assert [light[key] for key in ("name", "version")] == [whole[key] for key in ("name", "version")]
+    assert all(light[key] == whole[key] for key in ("name", "version", "entry-points"))
 
 
 @needs_environment
@@ -68,3 +68,11 @@ def test_so_do_the_command_and_grpc(tmp_path):
     assert (
         "./sdk[grpc]" in run("st.init(grpc_endpoint='http://127.0.0.1:1')", tmp_path).stderr.splitlines()[-1]
     )
+
+
+@needs_environment
+def test_its_pytest_plugin_is_harmless_and_says_what_the_fixture_needs(tmp_path):
+    (tmp_path / "test_app.py").write_text("def test_other(): pass\ndef test_suite(spantrial_suite): pass\n")
+    shown = run("import pytest; pytest.main(['-Werror'])", tmp_path).stdout
+    assert "1 passed, 1 error" in shown
+    assert "not part of the light install" in shown

@@ -82,8 +82,9 @@ def create_run(
                 f"sample_pct={chosen.sample_pct} draws none of the {matched} traces in scope; "
                 "raise it, up to 100."
             )
-        if chosen.values["purpose"] == ["trial"]:
-            cursor.execute(sql_file(__file__, "infra_errors").format(run=number, marker=attr.INFRA_ERROR))
+        if chosen.values["purpose"] in (["trial"], ["replay"]):
+            markers = {"infra_error": attr.INFRA_ERROR, "missing": attr.MISSING_EVIDENCE}
+            cursor.execute(sql_file(__file__, "missing_evidence").format(run=number, **markers))
         if replayed and baseline:
             runs = {"run": number, "baseline": baseline.number}
             cursor.execute(sql_file(__file__, "take_cases"), runs)

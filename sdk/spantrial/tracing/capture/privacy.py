@@ -21,7 +21,7 @@ from spantrial_collector.ingest.pseudonyms import pseudonym
 Mask = Callable[[str], str]
 
 _STRUCTURE = re.compile(
-    r"spantrial\.(kind|outcome|root|truncated|output\.is_json|signal(\.count)?)"
+    r"spantrial\.(kind|outcome|root|truncated|output\.is_json|replay\.missing_evidence|signal(\.count)?)"
     r"|spantrial\.score\.trace_id|gen_ai\.evaluation\.(name|score\.value)"
     r"|gen_ai\.(operation\.name|system|provider\.name|agent\.(name|version)|tool\.(name|type|call\.id)"
     r"|output\.type|response\.(model|id|finish_reasons)|(aggregated_)?usage\..*"
@@ -135,7 +135,7 @@ class Privacy:
     ) -> None:
         self.capture_content = capture_content
         self.hash_key = hash_key
-        self._hook, self._personal = hook, personal
+        self.hook, self.personal = hook, personal
         self._secrets_only = hook is None and not personal
         self._key = hash_key.encode() if hash_key else os.urandom(32)
 
@@ -144,7 +144,7 @@ class Privacy:
 
     def built_in(self, text: str) -> str:
         text = masks.mask_secrets(text)
-        return mask_personal(text) if self._personal else text
+        return mask_personal(text) if self.personal else text
 
     def content(self, text: str) -> str:
         """JSON is masked string by string, so that escapes hide nothing and the result is still JSON."""
@@ -218,9 +218,9 @@ class Privacy:
         return pseudonym(self._key, valid_text(text))
 
     def _plain(self, text: str) -> str:
-        if self._hook is not None:
+        if self.hook is not None:
             try:
-                text = valid_text(str.__str__(self._hook(text)))
+                text = valid_text(str.__str__(self.hook(text)))
             except Exception as error:
                 # Only the type: the error's message may quote the very text that was to be hidden.
                 cause = f"the mask hook raised or returned no text ({type(error).__name__})"

@@ -38,7 +38,8 @@ class ReplayTurn(Protocol):
     def permit(self, name: str, why: str) -> None:
         """Raise Diverged, unless that tool may run for real."""
 
-    def diverge(self, reason: str) -> None: ...
+    def spoil(self, reason: str) -> None:
+        """Note that the agent got no sound answer to a call."""
 
 
 used = False  # until the first replay, tool calls check only this flag
@@ -48,9 +49,34 @@ _replays = 0
 _lock = threading.Lock()
 
 
+class InAnotherProcess:
+    """The turn of work that a replayed agent hands to another process, where there is no recording."""
+
+    inside = Context()
+
+    def __init__(self) -> None:
+        global used
+        used = True
+
+    def answer(self, tool: Tool, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        self.permit(tool.name, "")
+
+    def permit(self, name: str, why: str) -> None:
+        raise Diverged(f"{name} was called in another process, which has no recording, and was not run")
+
+    def spoil(self, reason: str) -> None:
+        """Only the error can reach the replay."""
+
+
+def is_on() -> bool:
+    return _replays > 0 or get_current().get(KEY) is not None
+
+
 def surroundings() -> Context:
     """A worker thread older than the turn has no context, and takes that of the only one under way."""
     current, under_way = get_current(), turns[:]
+    if isinstance(current.get(KEY), InAnotherProcess):  # a forked process has a copy of `turns`
+        return current
     return under_way[0].inside if len(under_way) == 1 and current.get(KEY) not in under_way else current
 
 
@@ -58,9 +84,9 @@ def find(name: str) -> ReplayTurn | None:
     """The turn that answers the tool called here; None outside a replay."""
     turn: Any = surroundings().get(KEY)
     if turn is None and _replays:
-        reason = f"{name} was called from a thread that belongs to no turn; replay with concurrency=1"
+        reason = f"{name} was called from a thread that belongs to no turn; play one conversation at a time"
         for each in turns[:]:
-            each.diverge(reason)
+            each.spoil(reason)
         raise Diverged(reason)
     return turn  # type: ignore[no-any-return]
 

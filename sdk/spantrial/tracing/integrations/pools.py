@@ -14,7 +14,7 @@ from typing import Any
 from opentelemetry.context import Context
 
 from spantrial.tracing import patches
-from spantrial.tracing.context import active
+from spantrial.tracing.context import active, replay_hook
 from spantrial.tracing.context.active import OWN_SPAN_KEY, REPLAY_KEY, SCOPE_KEY, SPAN_KEY, SUPPRESS_KEY
 from spantrial.tracing.context.current import BLOCKS_KEY, attach, get_current
 from spantrial.tracing.context.scope import TraceScope
@@ -65,11 +65,15 @@ class Task:
         scope = active.scope_in(Context(self._ours), span)
         scope = scope.over(sink.settings.defaults) if sink else scope  # `st.init` may be newer than the pool
         ids = span and active.remote_ids(span)
-        return _task_in_another_process, (self._work, scope, ids, self._ours.get(SUPPRESS_KEY))
+        replayed = self._ours.get(REPLAY_KEY) is not None
+        return _task_in_another_process, (self._work, scope, ids, self._ours.get(SUPPRESS_KEY), replayed)
 
 
-def _task_in_another_process(work: Any, scope: TraceScope, ids: Any, suppress: bool | None) -> Task:
+def _task_in_another_process(
+    work: Any, scope: TraceScope, ids: Any, suppress: bool | None, replayed: bool
+) -> Task:
     ours = {OWN_SPAN_KEY: ids and active.remote_span(*ids), SCOPE_KEY: scope, SUPPRESS_KEY: suppress}
+    ours[REPLAY_KEY] = replay_hook.InAnotherProcess() if replayed else None
     return Task(work, active.carried(Context()) | ours)
 
 

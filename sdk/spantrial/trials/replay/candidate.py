@@ -1,26 +1,30 @@
 """Calls the candidate as the recorded agent was called."""
 
+import copy
 import inspect
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import Any, Protocol
 
-from spantrial.trials.replay.recording import recorded_arguments, root_of
+from spantrial.trials.recorded import Message, RecordedTurn
 from spantrial.trials.replay.values import Unusable, hints_of, rebuilt
-from spantrial_collector.ingest.user_text import user_text
+from spantrial_collector.ingest.user_text import text_of, user_text
 from spantrial_evalrules.errors import InvalidInput, listing
-from spantrial_evalrules.trace import Trace
+from spantrial_evalrules.report.wording import shortened
 
 SESSION_NAMES = ("session_id", "conversation_id")
-Message = dict[str, Any]
+PROMPT_ROLES = ("system", "developer")
 
 
-def recorded_input(trace: Trace) -> dict[str, Any] | str | None:
-    """The agent's arguments where they were recorded, else the user's text."""
-    root = root_of(trace)
-    arguments = recorded_arguments(root) if root else None
-    return trace.input if arguments is None else arguments
+class Playable(Protocol):
+    """An agent that can be given a recorded turn."""
+
+    is_async: bool
+
+    def call_for(
+        self, turn: RecordedTurn, session_id: str, history: Sequence[Message]
+    ) -> Callable[[], Any]: ...
 
 
 class Candidate:
@@ -33,26 +37,28 @@ class Candidate:
         self._hints = hints_of(function)
         self.is_async = inspect.iscoroutinefunction(function)
 
-    def call_for(self, trace: Trace, session_id: str, history: Sequence[Message]) -> Callable[[], Any]:
+    def call_for(self, turn: RecordedTurn, session_id: str, history: Sequence[Message]) -> Callable[[], Any]:
         """With the recorded arguments that it has parameters for; the user's text goes first if need be."""
-        recorded, parameters = recorded_input(trace), self._signature.parameters
-        arguments = recorded if isinstance(recorded, dict) else {}
+        # Copied, since the agent may change them and they may be played again.
+        arguments, parameters = copy.deepcopy(turn.arguments or {}), self._signature.parameters
         takes_any = any(p.kind is p.VAR_KEYWORD for p in parameters.values())
         # A session of its own keeps the replay out of whatever the app remembers of the real one.
         given = {
-            name: session_id if trace.session_id and value == trace.session_id else self._typed(name, value)
+            name: session_id if turn.session_id and value == turn.session_id else self._typed(name, value)
             for name, value in arguments.items()
             if name in parameters or takes_any
         }
         offered = {"history": list(history), **dict.fromkeys(SESSION_NAMES, session_id)}
         given = {name: value for name, value in offered.items() if name in parameters} | given
-        text = user_text(arguments) if arguments else trace.input
+        text = user_text(arguments) if arguments else turn.user
         has_text = any(user_text({name: arguments[name]}) == text for name in given.keys() & arguments)
         free = [p for p in parameters.values() if p.name not in given and p.kind <= p.VAR_POSITIONAL]
         first: list[Any] = []
         if free and not (has_text and text is not None) and (text is not None or not given):
             only = next(iter(arguments.values())) if len(arguments) == 1 else arguments
-            first = [self._typed(free[0].name, only) if text is None else text] if recorded != {} else []
+            first = (
+                [self._typed(free[0].name, only) if text is None else text] if turn.arguments != {} else []
+            )
             if first and free[0].kind is free[0].POSITIONAL_OR_KEYWORD:
                 given[free[0].name] = first.pop()
         try:
@@ -60,8 +66,8 @@ class Candidate:
         except TypeError as error:
             has = f"the arguments {listing(arguments)}" if arguments else "only the user's text"
             raise InvalidInput(
-                f"The candidate cannot be called as trace {trace.trace_id} was ({error}): that has {has}. "
-                "Wrap it in a function that supplies the rest."
+                f"The candidate cannot be called as the agent was for {shortened(turn.user or '', 50)!r} "
+                f"({error}): that has {has}. Wrap it in a function that supplies the rest."
             ) from None
         return partial(self._function, *first, **given)
 
@@ -72,3 +78,20 @@ class Candidate:
             f"The recorded argument {name!r} cannot be made into its type again; "
             "wrap the candidate in a function that supplies it."
         )
+
+
+def reworded(arguments: Any, old: str | None, new: str, history: Sequence[Message], resends: bool) -> Any:
+    """Recorded `arguments` for a user who says `new` in place of `old`, after `history`.
+
+    An app that `resends` the conversation with each turn gets all of it in a list of messages.
+    """
+    if isinstance(arguments, dict):
+        return {
+            name: list(history) if name == "history" else reworded(value, old, new, history, resends)
+            for name, value in arguments.items()
+        }
+    if isinstance(arguments, list) and old is not None and text_of(arguments) == old:  # a list of messages
+        prompts = [each for each in arguments if isinstance(each, dict) and each.get("role") in PROMPT_ROLES]
+        earlier = history if resends else []
+        return [*prompts, *earlier, {"role": "user", "content": new}]
+    return new if old is not None and arguments == old else arguments

@@ -4,8 +4,12 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from spantrial.trials.replay.from_traces import CONVERSATIONS_AT_ONCE
 from spantrial.trials.replay.results import Played, ReplayFlip
-from spantrial.trials.replay.scripts import CONVERSATIONS_AT_ONCE, Scripts
+from spantrial.trials.replay.scripts import Scripts
+from spantrial.trials.replay.stubs import stubs_line
+from spantrial.trials.replay.tools import Tools
+from spantrial.trials.users import OFF_SCRIPT_ADVICE
 from spantrial_collector.evaluation.runs.differences import first_differences
 from spantrial_collector.evaluation.runs.results import read_verdicts
 from spantrial_collector.store.service import Client
@@ -20,14 +24,29 @@ CHOSEN = "a recheck can only confirm the full replay's verdict; read each case's
 
 
 def explained(
-    client: Client, comparison: Comparison, played: Sequence[Played], scripts: Scripts
+    client: Client, comparison: Comparison, played: Sequence[Played], scripts: Scripts, tools: Tools
 ) -> Comparison:
     """`comparison`, with first differences and with notes on what diverged or could not be played."""
     flips = _flips(client, comparison, played)
-    notes = [*_divergence(played), *_lost_inputs(scripts), *_differences(flips)]
+    notes = [*_divergence(played), *_lost_users(played), *_lost_inputs(scripts), *_differences(flips)]
     # Recorded tools answer at once.
     measures = [measure for measure in comparison.measures if measure.name != "duration"]
-    return replace(comparison, flips=flips, notes=[*comparison.notes, *notes], measures=measures)
+    return replace(
+        comparison,
+        flips=flips,
+        notes=[*comparison.notes, *notes],
+        measures=measures,
+        next_command=stubs_line(tools.stubs_to_write),
+    )
+
+
+def first_missing(played: Sequence[Played], kind: str) -> list[Played]:
+    """Of each conversation that is missing evidence of this `kind`, the turn where that began."""
+    found: dict[str, Played] = {}
+    for each in played:
+        if each.missing == kind:
+            found.setdefault(each.session_id, each)
+    return list(found.values())
 
 
 def as_recheck(comparison: Comparison, earlier: Comparison) -> Comparison:
@@ -48,9 +67,15 @@ def _flips(client: Client, comparison: Comparison, played: Sequence[Played]) -> 
     if not flips:
         return []
     originals = {each.trace_id: each.baseline_trace_id for each in played}
-    trials = Counter(originals.values())
+    # A conversation that grew has several turns for the baseline's last; the final one stands for them.
+    standing = {
+        (each.session_id, each.baseline_trace_id): each.trace_id for each in played if not each.missing
+    }
+    trials, counted_ids = Counter(original for _, original in standing), set(standing.values())
     passed = client.call(read_verdicts, str(comparison.b.run_id), True).to_pylist()
-    passes = Counter((originals[row["trace_id"]], row["rule_name"]) for row in passed)
+    passes = Counter(
+        (originals[row["trace_id"]], row["rule_name"]) for row in passed if row["trace_id"] in counted_ids
+    )
     pairs = list({(flip.a_trace_id, flip.trace_id) for flip in flips})
     found: dict[tuple[str, str], Difference | None] = {}
     for start in range(0, len(pairs), CONVERSATIONS_AT_ONCE):
@@ -69,11 +94,24 @@ def _flips(client: Client, comparison: Comparison, played: Sequence[Played]) -> 
 
 def _divergence(played: Sequence[Played]) -> Iterator[str]:
     reasons = Counter(each.diverged for each in played if each.diverged)
-    scored = "; they are scored as they turned out" * bool(reasons)
     everything = counted(len(played), "replayed trace")
-    yield f"{reasons.total():,} of {everything} diverged from the recording{scored}."
+    yield f"{reasons.total():,} of {everything} diverged from the recording."
     for reason, count in reasons.most_common(REASONS_SHOWN):
         yield f"in {count:,} of them {reason}."
+    if missing := sum(each.missing == "diverged" for each in played):
+        yield f"{counted(missing, 'trace')} had no sound answer to a call: missing evidence, shown as errors."
+
+
+def _lost_users(played: Sequence[Played]) -> Iterator[str]:
+    if off_script := first_missing(played, "off_script"):
+        lost = counted(len(off_script), "conversation")
+        yield f"{lost} went off script: missing evidence, shown as errors; {OFF_SCRIPT_ADVICE}."
+    failed = first_missing(played, "infra_error")
+    for some in off_script, failed:
+        for reason, count in Counter(each.why_missing for each in some).most_common(REASONS_SHOWN):
+            yield f"in {counted(count, 'conversation')} {reason}"
+    if cut_short := sum(each.cut_short for each in played):
+        yield f"{counted(cut_short, 'conversation')} reached the most turns allowed, and ended there."
 
 
 def _lost_inputs(scripts: Scripts) -> Iterator[str]:

@@ -11,13 +11,27 @@ from spantrial_evalrules.report.results import EvalCompareFlip
 RECHECK_TRIALS = 8
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Played:
-    """A replayed turn: its `trace_id`, the `baseline_trace_id` that it replays, and why it `diverged`."""
+    """A replayed turn.
+
+    Attributes:
+        trace_id: Its trace.
+        baseline_trace_id: The trace that it replays.
+        session_id: The same for the turns of one playing of a conversation.
+        diverged: Why it left the recording, if it did.
+        missing: "diverged", "off_script" or "infra_error", if it is missing evidence and so not scored.
+        why_missing: The reason for that.
+        cut_short: Whether the conversation ended here because it had the most turns allowed.
+    """
 
     trace_id: str
     baseline_trace_id: str
+    session_id: str
     diverged: str | None
+    missing: str | None
+    why_missing: str | None
+    cut_short: bool
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,6 +58,7 @@ class Replay:
         baseline: The run that was replayed.
         comparison: Of the two. Each of its flips is a ReplayFlip.
         diverged: The turns that left the recording.
+        off_script: The first turn of each conversation that went off script.
         again: What `recheck` calls.
     """
 
@@ -51,6 +66,7 @@ class Replay:
     baseline: Run
     comparison: Comparison
     diverged: list[Played]
+    off_script: list[Played]
     again: Callable[[int], "Replay"] = field(compare=False)
 
     @property

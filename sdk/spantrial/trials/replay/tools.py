@@ -1,0 +1,39 @@
+"""What stands in for the tools, over a whole replay or suite."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from spantrial.tracing.context import replay_hook
+from spantrial.trials.recorded import RecordedTurn
+from spantrial.trials.references import load_stubs
+from spantrial.trials.replay.stubs import ToolRef, examples_in, tool_name, tool_names
+from spantrial_evalrules.errors import InvalidInput, listing
+
+
+class Tools:
+    """`stubs` answer the calls that have no recording, and the tools in `allow` may run for real."""
+
+    def __init__(self, stubs: object, allow: ToolRef | Iterable[ToolRef]) -> None:
+        self.stubs: Mapping[str, Any] = {
+            tool_name(tool): stub for tool, stub in load_stubs(stubs, Path()).items()
+        }
+        self.allowed = tool_names(allow)
+        self.wrappers: set[str] = set()  # frameworks' tools that call a decorated one
+        self.examples: dict[str, Any] = {}  # a recorded result of each tool
+        self.stubs_to_write: dict[str, str] = {}  # their source, by tool
+        self._undecorated: set[str] = set()
+
+    def learn(self, turns: Sequence[RecordedTurn]) -> None:
+        """Take note of the tools in `turns`, before any is played."""
+        self.examples = examples_in(turns) | self.examples
+        self.wrappers.update(name for turn in turns for name in turn.wrappers)
+        self._undecorated.update(name for turn in turns for name in turn.undecorated)
+
+    def refuse_undecorated(self) -> None:
+        """Refuse to start if a recorded tool could not be kept from running."""
+        if names := sorted(self._undecorated - replay_hook.decorated - self.allowed):
+            raise InvalidInput(
+                f"The recording calls {listing(names)} through another library, so playing it would run "
+                "that for real; put @st.tool on the function, or name it in allow= (--allow)."
+            )
