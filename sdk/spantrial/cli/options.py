@@ -3,11 +3,14 @@
 import functools
 import re
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from spantrial import target
+
+if TYPE_CHECKING:
+    from spantrial_evalrules.explain.results import Slice
 
 Command = Callable[..., Any]
 TABLE_FORMATS = ("table", "json", "csv", "markdown")
@@ -88,6 +91,27 @@ trace_ids_option = click.option(
     callback=comma_separated,
     help="Only the conversations that hold these.",
 )
+
+
+def group_options(command: Command) -> Command:
+    """--group and --against, for `chosen_group`."""
+    group = click.option("--group", metavar="NUMBER", help="Only that group of `spantrial explain`.")
+    against = click.option("--against", metavar="RUN", help="The baseline that explain was given, if any.")
+    return group(against(command))
+
+
+def chosen_group(run: str, group: str | None, against: str | None, rule: str | None = None) -> "str | Slice":
+    """`run`, or the group of it that the options name."""
+    from spantrial import evals
+    from spantrial_evalrules.plaintext import one_line
+
+    if group is None:
+        if against:
+            raise click.UsageError("--against goes with --group.")
+        return run
+    found = (evals.explain(against, run, rule) if against else evals.explain(run, rule=rule)).slice(group)
+    click.echo(f"Group {found.name}: {one_line(found.label)}", err=True)
+    return found
 
 
 def _load_rules(_: click.Context, __: click.Parameter, sources: Sequence[str]) -> list[object]:

@@ -10,7 +10,14 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from spantrial.cli.options import rule_files_option, stand_in_options, store_options, trace_ids_option
+from spantrial.cli.options import (
+    chosen_group,
+    group_options,
+    rule_files_option,
+    stand_in_options,
+    store_options,
+    trace_ids_option,
+)
 from spantrial.cli.verdicts import by_option, gives_verdict
 
 if TYPE_CHECKING:
@@ -22,6 +29,7 @@ if TYPE_CHECKING:
 @click.argument("candidate")
 @click.option("--agent-version", "--version", "agent_version", metavar="VERSION", required=True)
 @stand_in_options
+@group_options
 @trace_ids_option
 @click.option("--trials", type=int, help="Of each conversation.  [default: 1, or 8 with --recheck]")
 @click.option("--recheck", metavar="RUN", help="Play only what flipped in that earlier replay.")
@@ -40,6 +48,7 @@ def command(baseline: str, candidate: str, **options: Any) -> "Comparison":
     from spantrial import evals, target
     from spantrial.trials.references import load_adapter, load_user
 
+    source = chosen_group(baseline, options.pop("group"), options.pop("against"), options["grader"])
     given = {name: value for name, value in options.items() if value not in (None, [])}
     store = target.current()
     # The candidate's own st.init then chooses the same store.
@@ -51,7 +60,7 @@ def command(baseline: str, candidate: str, **options: Any) -> "Comparison":
             raise click.UsageError(
                 f"{candidate} calls st.init with another store; name that one with --data-dir or --endpoint."
             )
-        result = evals.replay(baseline, function, **given)
+        result = evals.replay(source, function, **given)
     comparison = result.comparison
     if comparison.flips and not (options["recheck"] or comparison.next_command):
         again = shlex.join(["spantrial", *sys.argv[1:], "--recheck", result.id])

@@ -6,7 +6,13 @@ from typing import Any
 
 import click
 
-from spantrial.cli.options import rule_files_option, store_options, trace_ids_option
+from spantrial.cli.options import (
+    chosen_group,
+    group_options,
+    rule_files_option,
+    store_options,
+    trace_ids_option,
+)
 
 
 @click.command("tasks")
@@ -14,6 +20,7 @@ from spantrial.cli.options import rule_files_option, store_options, trace_ids_op
 @click.argument("file")
 @click.option("--flips-from", metavar="RUN", help="Only what passed in that run and fails in this one.")
 @click.option("--rule", metavar="NAME", help="Only this rule's failures.")
+@group_options
 @trace_ids_option
 @click.option("--agent", "--agent-id", "agent_id", metavar="NAME", help="In place of RUN: evaluate these.")
 @click.option("--agent-version", "--version", "agent_version", metavar="VERSION")
@@ -35,12 +42,13 @@ def command(run: tuple[str, ...], file: str, trace_ids: list[str], mask: str | N
     times = {"start": options.pop("since"), "end": options.pop("until")}
     scope = {name: value for name in ("agent_id", "agent_version") if (value := options.pop(name))}
     scope |= {"time_range": times} if any(times.values()) else {}
-    if len(run) > 1 or (run and scope) or not (run or scope or trace_ids):
+    group, against = options.pop("group"), options.pop("against")
+    if len(run) > 1 or (run and scope) or not (run or ((scope or trace_ids) and not (group or against))):
         raise click.UsageError("Name one run, or else the traces, as with --agent and --agent-version.")
     if not run and options["rule"] and not options["rules"]:
         options["rules"] = [options["rule"]]
     saved = evals.to_tasks(
-        run[0] if run else scope or {"trace_id": trace_ids},
+        chosen_group(run[0], group, against, options["rule"]) if run else scope or {"trace_id": trace_ids},
         file,
         trace_ids=trace_ids or None,
         mask=load_named(mask, Path()) if mask else None,

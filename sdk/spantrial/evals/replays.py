@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 from spantrial.client import refuse_archive, service
 from spantrial.evals import start
-from spantrial.evals.selection import Traces, judged_like, part_of, run_of
+from spantrial.evals.selection import Traces, chosen_ids, judged_like, part_of, run_of
 from spantrial.stored_runs import RunRef, compare_stored, completed
 from spantrial.tracing import recording
 from spantrial.tracing.context import active
@@ -50,7 +50,8 @@ def replay(
     """Run a candidate on a baseline's conversations, with tools answered from the recording, and compare.
 
     Args:
-        baseline: A run, or a scope, which is evaluated first.
+        baseline: A run; a scope, which is evaluated first; or a group that `explain` found, for its
+            conversations in the version under test.
         agent_fn: The candidate. It is called as the recorded agent was.
         agent_version: Labels the candidate's traces.
         stubs: Answers to calls that have no recording: a function or a fixed result for each tool, or a
@@ -78,7 +79,7 @@ def replay(
     player = Player(Candidate(agent_fn), scope, Tools(stubs, allow), user, concurrency, timeout)
 
     refuse_archive("replay")
-    base = run_of(baseline, zero_configs, rules, judge)
+    base, trace_ids = run_of(baseline, zero_configs, rules, judge), chosen_ids(baseline, trace_ids)
     if trace_ids is not None or (base.kind == "monitor" and base.status == "running"):
         base = part_of(base, trace_ids, rules)
     start.baseline_rules(service(), base, rules)  # fails before the candidate is called

@@ -1,4 +1,4 @@
-"""The traces that a replay or a task file is made from: a run, a scope, or a group of either."""
+"""The traces that a replay or a task file is made from: a run, a scope, or a group that was explained."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -10,19 +10,35 @@ from spantrial_collector.evaluation.runs.creation import create_run
 from spantrial_collector.evaluation.runs.models import Run
 from spantrial_collector.evaluation.runs.results import read_members
 from spantrial_evalrules.errors import InvalidInput
+from spantrial_evalrules.explain.results import Slice
 from spantrial_evalrules.judge import JudgeLike
 from spantrial_evalrules.rules import RulesLike
 
-Traces = RunRef | Mapping[str, object]
+Traces = RunRef | Mapping[str, object] | Slice
 
 
 def run_of(source: Traces, zero_configs: Iterable[str] | None, rules: RulesLike, judge: JudgeLike) -> Run:
-    """The run that `source` is. A scope is evaluated first."""
+    """The run that `source` is. A scope is evaluated first, and a group is in the version under test."""
     if isinstance(source, Mapping):
         return completed(start.run(source, zero_configs=zero_configs, rules=rules, judge=judge))
     if zero_configs or judge:
         raise InvalidInput("A run has been judged already; leave out zero_configs and judge.")
-    return completed(source)
+    if not isinstance(source, Slice):
+        return completed(source)
+    if not source.b_run_id:
+        raise InvalidInput(
+            "That group is of trials files, whose tasks you have; explain stored runs instead."
+        )
+    return completed(source.b_run_id)
+
+
+def chosen_ids(source: Traces, trace_ids: Iterable[str] | None) -> Iterable[str] | None:
+    """The traces that the caller chose within the run of `source`; None for all."""
+    if not isinstance(source, Slice):
+        return trace_ids
+    if trace_ids is not None:
+        raise InvalidInput("A group names its own traces; leave out trace_ids.")
+    return source.b_trace_ids
 
 
 def members_among(run: Run, trace_ids: Iterable[str] | None) -> list[dict[str, Any]]:

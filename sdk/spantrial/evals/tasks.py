@@ -8,7 +8,7 @@ from typing import Any
 from spantrial.client import service
 from spantrial.evals import start
 from spantrial.evals.comparison import compare
-from spantrial.evals.selection import Traces, members_among, run_of
+from spantrial.evals.selection import Traces, chosen_ids, members_among, run_of
 from spantrial.stored_runs import RunRef
 from spantrial.tracing.lifecycle import privacy_with
 from spantrial.trials.eval_sets import EvalSet
@@ -54,7 +54,7 @@ def to_tasks(
     A rule that cannot be a grader is left out, with a warning that says why.
 
     Args:
-        run_id: A run, or a scope, which is evaluated first.
+        run_id: A run; a scope, which is evaluated first; or a group that `explain` found.
         path: A .json, .jsonl or .yaml file to save the suite in.
         flips_from: An earlier run. Only what passed there and fails now is taken.
         rule: Take only this rule's failures.
@@ -66,7 +66,7 @@ def to_tasks(
         mask_pii: True masks personal data. By default as in `st.init`. Secrets are masked in any case.
     """
     run, privacy = run_of(run_id, zero_configs, rules, judge), privacy_with(mask, mask_pii)
-    members = members_among(run, trace_ids)
+    members = members_among(run, trace_ids := chosen_ids(run_id, trace_ids))
     failures, passing = _failures(run, flips_from, rule)
     one_of_each = {row["conversation_key"]: row for row in members if row["trace_id"] in failures}
     if not one_of_each:

@@ -81,6 +81,7 @@ class SuiteCheck:
             pytest.skip(str(check).partition("\n")[0])
         if check and check.exit_code and (check.exit_code, cannot_tell) != (2, "pass"):
             accept = f"To accept this run as the baseline: {self._update_command}"
+            accept = "" if finished.batch.provenance.stubs_to_write else accept
             pytest.fail(f"{_headline(finished)}\n\n{report}\n{accept}", pytrace=False)
         print(report)  # pytest shows it with -rP or -s
         return finished
@@ -128,7 +129,7 @@ class SuiteCheck:
     @property
     def _update_command(self) -> str:
         test = self._request.config.cwd_relative_nodeid(self._request.node.nodeid)
-        return shlex.join(["pytest", test, "--spantrial-update-baseline"])
+        return shlex.join(["pytest", str(test), "--spantrial-update-baseline"])
 
     def _own_baseline(self) -> Path:
         """A file for each call in each test, so that no two share one."""

@@ -30,7 +30,7 @@ class Receipt:
 @st.tool
 def refund(order, method="card") -> Receipt:
     real_calls.append("refund")
-    return Receipt("refunded" if method == "gift_card" or int(order) % 5 < 3 else "declined")
+    return Receipt("refunded" if method == "gift_card" or int(order) % 5 in (1, 2, 3) else "declined")
 
 
 def by_card(message):
@@ -294,7 +294,7 @@ def test_real_answers_are_on_script_and_new_requests_are_not(shared_data):
 
 def test_some_traces_of_a_run_can_be_replayed_or_saved():
     base = record(count=10)
-    ids = [verdict.trace_id for verdict in st.evals.verdicts(base)][2:4]
+    ids = [verdict.trace_id for verdict in st.evals.verdicts(base)][3:5]
     assert st.evals.replay(base, by_card, "v2", trace_ids=ids).run.trace_count == 2
-    assert [task.input_data for task in st.evals.to_tasks(base, trace_ids=ids)] == ["3"]
+    assert [task.input_data for task in st.evals.to_tasks(base, trace_ids=ids)] == ["4"]
     assert len(st.evals.to_tasks({"trace_id": ids}, rules=[{"contains": "nothing"}])) == 2

@@ -14,7 +14,7 @@ from spantrial.trials.replay.from_traces import (
 )
 from spantrial.trials.replay.tools import Tools
 from spantrial_collector.evaluation.runs.models import Run
-from spantrial_collector.evaluation.runs.results import read_members
+from spantrial_collector.evaluation.runs.results import read_members, read_verdicts
 from spantrial_collector.ingest import attributes as attr
 from spantrial_collector.store.service import Client
 from spantrial_evalrules.errors import InvalidInput
@@ -53,9 +53,10 @@ class Scripts:
     def check(self, candidate: Candidate, tools: Tools) -> None:
         """Refuse unless `candidate` fits every turn, and `tools` can stand in for every recorded tool."""
         self.unplayable = len(self._one_of_each)
+        failed = set(self._client.call(read_verdicts, self._run.id, False)["trace_id"].to_pylist())
         for script in (script for page in self.pages() for script in page):
             self.unplayable -= 1
-            tools.learn(script.turns)
+            tools.learn(script.turns, failed.isdisjoint(trace.trace_id for trace in script.traces))
             for trace, turn in zip(script.traces, script.turns, strict=True):
                 candidate.call_for(turn, "", [])
                 root = root_of(trace)

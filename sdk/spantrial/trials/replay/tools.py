@@ -24,9 +24,10 @@ class Tools:
         self.stubs_to_write: dict[str, str] = {}  # their source, by tool
         self._undecorated: set[str] = set()
 
-    def learn(self, turns: Sequence[RecordedTurn]) -> None:
-        """Take note of the tools in `turns`, before any is played."""
-        self.examples = examples_in(turns) | self.examples
+    def learn(self, turns: Sequence[RecordedTurn], went_well: bool = False) -> None:
+        """Take note of the tools in `turns`. Those that `went_well` give better examples."""
+        found = examples_in(turns)
+        self.examples = self.examples | found if went_well else found | self.examples
         self.wrappers.update(name for turn in turns for name in turn.wrappers)
         self._undecorated.update(name for turn in turns for name in turn.undecorated)
 
