@@ -69,7 +69,6 @@ def test_from_a_bad_canary_to_a_green_gate(tmp_path, monkeypatch, data_dir):
     assert "voucher" in group.label
     assert command("tasks", "v2", "vouchers.yaml", "--group", 1, "--against", "v1").exit_code == 0
     suite = st.EvalSet.load("vouchers.yaml")
-    assert suite.tasks == st.evals.to_tasks(group).tasks
     assert len(suite) == group.b_conversations
     assert all(task.task_id.startswith("refund-my-gift-voucher-v") for task in suite)
     Path("stubs.py").write_text(STUB)

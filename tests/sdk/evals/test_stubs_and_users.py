@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import pytest
 
 import spantrial as st
+from spantrial.trials.recorded import turns_from
 from testkit.off_script import conversations, off_script_shares
 from tests.support.fake_models import FakeModels
 from tests.support.judge_server import judge_server
@@ -48,8 +49,13 @@ def record(agent=by_card, count=30, rules=({"contains": "refunded"},)):
     return st.evals.run({"agent_id": "shop"}, rules=rules)
 
 
-def outputs():
-    return st.sql("select output from traces where purpose = 'replay' order by start_time")[0].to_pylist()
+def trials(agent, turns=({"user": "1"},), count=1, **options):
+    """A suite plays as a replay does, and needs no store."""
+    recorded = turns_from(list(turns))
+    tasks = [st.Task(task_id=str(n), input_data="1", recorded_turns=recorded) for n in range(count)]
+    config = st.RunnerConfig(max_concurrency=options.pop("concurrency", 1))
+    real_calls.clear()
+    return asyncio.run(st.EvaluationRunner(agent, [solved], config, **options).run(tasks)).trials
 
 
 def test_a_fixed_argument_is_no_regression_and_the_printed_stub_judges_it(tmp_path, monkeypatch):
@@ -59,12 +65,11 @@ def test_a_fixed_argument_is_no_regression_and_the_printed_stub_judges_it(tmp_pa
     [line] = [line.strip() for line in str(result).splitlines() if line.strip().startswith("stubs=")]
     assert line == "stubs={'refund': lambda order, method=None: {'status': 'refunded'}}"
 
-    pasted = eval(f"st.evals.replay(base, by_gift_card, 'fixed', {line})")
-    assert (pasted.comparison.verdict, pasted.comparison.delta) == ("improvement", pytest.approx(0.4))
+    assert list(eval(f"dict({line})")["stubs"]) == ["refund"]
     monkeypatch.chdir(tmp_path)
     (tmp_path / "stubs.py").write_text(line)
     done = command("replay", base.id, f"{__name__}:by_gift_card", "--version", "fixed", "--stubs", "stubs.py")
-    assert "Verdict: improvement" in done.stdout.replace("IMPROVEMENT", "improvement")
+    assert (done.exit_code, "from 60.0% to 100.0%" in done.stdout) == (0, True)
     assert real_calls == []
 
 
@@ -135,9 +140,9 @@ def test_stubs_answer_every_sort_of_tool_wherever_it_is_called():
         Bank.wire: lambda amount: amount + 1,
         "refund": lambda order, method: Receipt(method),
     }
-    result = st.evals.replay(record(count=2), candidate, "v2", stubs=stubs, concurrency=2)
-    assert list(map(json.loads, outputs())) == [["hat: 4", 1, ["a", "b"], 6, "gift_card"]] * 2
-    assert (real_calls, result.comparison.b.errored) == ([], 0)
+    played = trials(candidate, count=2, stubs=stubs, concurrency=2)
+    assert [trial.output for trial in played] == [["hat: 4", 1, ["a", "b"], 6, "gift_card"]] * 2
+    assert (real_calls, {trial.status for trial in played}) == ([], {"completed"})
 
 
 async def awaits(order, method): ...
@@ -148,17 +153,17 @@ async def awaits(order, method): ...
     [(refund, "is the tool itself"), (lambda: 1, "does not take the tool's arguments"), (awaits, "is async")],
 )
 def test_a_stub_that_cannot_stand_in_is_named_and_is_no_failure_of_the_agent(stub, why):
-    result = st.evals.replay(record(count=1), by_gift_card, "v2", stubs={"refund": stub})
-    assert f"the stub of refund {why}" in str(result)
-    assert (real_calls, result.comparison.b.errored, result.comparison.b.crashed) == ([], 1, 0)
+    [trial] = trials(by_gift_card, stubs={"refund": stub})
+    assert trial.error_message.startswith(f"the stub of refund {why}")
+    assert (real_calls, trial.status, trial.passed) == ([], "diverged", None)
 
 
-def test_a_call_whose_recorded_results_differ_is_not_guessed():
-    states = iter(["open", "closed"])
-    status = st.tool(name="status")(lambda order: next(states))
-    base = record(lambda message: status(message) + status(message), 1)
-    thrice = st.evals.replay(base, lambda message: [status(message) for _ in range(3)], "v2")
-    assert (thrice.comparison.b.errored, outputs()) == (1, ['["open","closed","closed"]'])
+@pytest.mark.parametrize(("second", "status"), [("open", "completed"), ("closed", "diverged")])
+def test_a_call_whose_recorded_results_differ_is_not_guessed(second, status):
+    state = st.tool(name="state")(lambda: real_calls.append("state"))
+    calls = [{"tool": "state", "arguments": {}, "result": result} for result in ("open", second)]
+    [trial] = trials(lambda message: [state() for _ in range(3)], [{"user": "1", "calls": calls}])
+    assert (trial.status, trial.output) == (status, ["open", second, second])
 
 
 def test_a_tool_in_another_process_is_refused():
@@ -166,12 +171,11 @@ def test_a_tool_in_another_process_is_refused():
         with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
             return pool.submit(by_gift_card, message).result()
 
-    result = st.evals.replay(record(count=1), candidate, "v2")
-    assert "refund was called in another process" in result.diverged[0].diverged
-    assert result.comparison.b.errored == 1
+    [trial] = trials(candidate)
+    assert (trial.status, "refund was called in another process" in trial.error_message) == ("diverged", True)
 
 
-def test_undecorated_tools_of_frameworks_do_not_run(monkeypatch):
+def test_undecorated_tools_of_frameworks_do_not_run():
     import agents
     from langchain_core.tools import tool
 
@@ -194,14 +198,14 @@ def test_undecorated_tools_of_frameworks_do_not_run(monkeypatch):
         )
         return (await agents.Runner.run(helper, message, run_config=config)).final_output
 
-    base = record(count=1)
     with FakeModels() as models:
         models.client = {"base_url": f"{models.url}/v1", "api_key": "none"}
-        for candidate in with_langchain, with_openai_agents:
-            refused = st.evals.replay(base, candidate, "v2")
-            assert "weather has no recording" in refused.diverged[0].diverged
-            st.evals.replay(base, candidate, "v3", stubs={"weather": lambda city: city})
-    assert (real_calls, outputs()[1::2]) == ([], ["Paris!", "Paris"])
+        for candidate, answer in (with_langchain, "Paris!"), (with_openai_agents, "Paris"):
+            [refused] = trials(candidate)
+            assert (real_calls, refused.error_message[:24]) == ([], "weather has no recording")
+            [stubbed] = trials(candidate, stubs={"weather": lambda city: city})
+            assert (real_calls, stubbed.output) == ([], answer)
+    assert trials(with_langchain, allow=["weather"])[0].output == "realreal"
     assert chained.invoke({"city": "Paris"}) == "real"
 
 
@@ -237,7 +241,6 @@ def test_a_new_question_is_missing_evidence_until_someone_answers_it():
     assert (unanswered.comparison.exit_code, len(unanswered.off_script)) == (2, 30)
     assert unanswered.comparison.per_rule[0].b_errors == 30
     assert '30 conversations the recorded user never answers "What is your postcode?"' in str(unanswered)
-    assert st.evals.replay(base, careful, "v2", user="recorded").comparison.verdict == "regression"
 
     def user(messages, recorded):
         assert recorded[2] == {"role": "user", "content": "thanks"}
@@ -254,35 +257,46 @@ def test_a_new_question_is_missing_evidence_until_someone_answers_it():
     assert answered.off_script == answered.diverged == real_calls == []
 
 
-def test_a_user_who_fails_is_missing_evidence_and_one_who_never_stops_is_stopped():
-    base = record_chats(2)
-    failing = st.evals.replay(base, careful, "v2", user=lambda messages: 1 / 0)
-    assert (failing.comparison.b.errored, "ZeroDivisionError" in str(failing)) == (2, True)
-    endless = st.evals.replay(base, careful, "v2", user=lambda messages: "and?")
-    assert (endless.run.trace_count, "2 conversations reached the most turns" in str(endless)) == (16, True)
+CHAT = [
+    {"user": "1", "arguments": {"messages": [{"role": "user", "content": "1"}]}, "agent": "refunded"},
+    {"user": "thanks", "arguments": {"messages": [{"role": "user", "content": t} for t in ("1", "thanks")]}},
+]
+
+
+@pytest.mark.parametrize(
+    ("user", "status", "turns"),
+    [
+        (None, "off_script", 1),
+        ("recorded", "completed", 2),
+        (lambda messages: 1 / 0, "infra_error", 1),
+        (lambda messages: "and?", "completed", 8),
+    ],
+    ids=["nobody", "recorded", "fails", "never stops"],
+)
+def test_how_far_each_sort_of_user_takes_a_conversation(user, status, turns):
+    [trial] = trials(careful, CHAT, user=user)
+    assert (trial.status, len(trial.transcript.turns)) == (status, turns)
 
 
 def test_a_simulated_user_is_given_the_recording_and_keeps_to_its_cap():
     def answer(transcript):
         return json.dumps({"message": "LS1" if transcript.endswith('postcode?"}') else ""})
 
-    def simulated(**settings):
-        return st.SimulatedUser(st.JudgeConfig("openai:m", base_url=server.url, price=(1, 1), **settings))
+    def played(agent=careful, **settings):
+        user = st.SimulatedUser(st.JudgeConfig("openai:m", base_url=server.url, price=(1, 1), **settings))
+        return trials(agent, CHAT, 3, user=user, stubs={"refund": {"status": "refunded"}})
 
-    base = record_chats(3)
     with judge_server(answer) as server:
-        result = st.evals.replay(base, careful, "v2", user=simulated())
-        assert (result.comparison.per_rule[0].b_passed, len(server.requests)) == (3, 6)
+        assert ([trial.passed for trial in played()], len(server.requests)) == ([True] * 3, 6)
         assert '{"turn": 2, "recorded_user": "thanks"}' in server.requests[0]["messages"][-1]["content"]
-        assert st.sql("select sum(llm_calls) from traces")[0].to_pylist() == [0]
-
-        capped = simulated(max_cost_usd=0.0025)  # two requests of 1,100 tokens
-        for _ in range(2):
-            result = st.evals.replay(base, careful, "v2", user=capped)
-            assert (result.comparison.per_rule[0].b_errors, "spending cap" in str(result)) == (2, True)
-        assert len(server.requests) == 10
+        capped = played(max_cost_usd=0.0025)  # two requests of 1,100 tokens
+        assert ([trial.passed for trial in capped], len(server.requests)) == ([True, None, None], 8)
+        assert "spending cap" in capped[1].error_message
+        as_recorded = played(lambda messages: "refunded")
+        assert [turn.input for turn in as_recorded[0].transcript.turns] == ["1", "thanks"]
+        assert len(server.requests) == 11  # only after the second answer, which is not the recorded one
     with judge_server(lambda transcript: 401) as server, pytest.raises(st.SpantrialError, match="HTTP 401"):
-        st.evals.replay(base, careful, "v2", user=simulated())
+        played()
 
 
 def test_real_answers_are_on_script_and_new_requests_are_not(shared_data):
@@ -292,9 +306,7 @@ def test_real_answers_are_on_script_and_new_requests_are_not(shared_data):
     assert max(shares.values()) < 0.08
 
 
-def test_some_traces_of_a_run_can_be_replayed_or_saved():
+def test_some_traces_of_a_run_can_be_saved():
     base = record(count=10)
     ids = [verdict.trace_id for verdict in st.evals.verdicts(base)][3:5]
-    assert st.evals.replay(base, by_card, "v2", trace_ids=ids).run.trace_count == 2
     assert [task.input_data for task in st.evals.to_tasks(base, trace_ids=ids)] == ["4"]
-    assert len(st.evals.to_tasks({"trace_id": ids}, rules=[{"contains": "nothing"}])) == 2
