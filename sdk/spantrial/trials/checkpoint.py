@@ -11,7 +11,7 @@ import orjson
 from spantrial.tracing.capture.values import parse_structure
 from spantrial.trials.output_files import prepare
 from spantrial.trials.trial_files import rebuilt
-from spantrial.trials.trials import Trial
+from spantrial.trials.trials import UNGRADED, Trial
 from spantrial_evalrules.errors import InvalidInput, listing
 from spantrial_evalrules.rules.fingerprint import is_users_module
 from spantrial_evalrules.userfiles import FilePath
@@ -46,8 +46,8 @@ class Checkpoint:
         self._add_sources()
 
     def add(self, trial: Trial) -> None:
-        """Save `trial`, unless the infrastructure failed: then a resumed run tries it again."""
-        if trial.status != "infra_error":
+        """Save `trial`, unless it says nothing about the agent: then a resumed run tries it again."""
+        if trial.status not in UNGRADED:
             self._add_sources()
             self._append(trial)
 

@@ -10,6 +10,7 @@ from spantrial_evalrules.userfiles.validation import adapter_for
 
 GREETING = re.compile(r"\W*((hi|hello|hey|good (morning|afternoon|evening))( there)?\W*)?", re.IGNORECASE)
 NO_RESULT = "is missing"
+USER_ARGUMENT = "user_argument"  # in a file, the name of the argument that gets the user's text
 Message = dict[str, Any]  # with a `role` and its `content`
 
 
@@ -47,7 +48,7 @@ class RecordedTurn:
         session_id: The conversation's id, if any arguments hold it.
         calls: Its calls of tools, in order.
         undecorated: The tools that only another library traced.
-        wrappers: The tools of another library that call one with `@st.tool`.
+        wrappers: The tools of another library that call one with `@st.tool` and another name.
         agent: The agent's answer.
     """
 
@@ -87,13 +88,24 @@ def as_data(item: RecordedTurn | RecordedCall) -> dict[str, Any]:
     data = {
         name: value for name, (value, default) in values.items() if default is MISSING or value != default
     }
-    return data | {"calls": list(map(as_data, data["calls"]))} if "calls" in data else data
+    if isinstance(item, RecordedCall):
+        return data
+    if item.calls:
+        data["calls"] = list(map(as_data, item.calls))
+    # The user's text is written once, so that an edit to it is what the agent gets.
+    arguments = item.arguments or {}
+    if name := next((name for name in arguments if item.user and arguments[name] == item.user), None):
+        rest = {key: value for key, value in data.pop("arguments").items() if key != name}
+        data = {"user": item.user, USER_ARGUMENT: name, **({"arguments": rest} if rest else {}), **data}
+    return data
 
 
 def turns_from(data: object) -> list[RecordedTurn]:
     """The turns that `data` from a task file holds. People edit these, so a misspelt key is refused."""
     from pydantic import ValidationError
 
+    if isinstance(data, list):
+        data = list(map(_with_user_argument, data))
     try:
         turns: list[RecordedTurn] = adapter_for(list[RecordedTurn]).validate_python(data)
     except ValidationError as error:
@@ -107,6 +119,18 @@ def turns_from(data: object) -> list[RecordedTurn]:
     if any(turn.user is None and turn.arguments is None for turn in turns):
         raise InvalidInput("each of recorded_turns needs the text of its `user`, or `arguments`.")
     return turns
+
+
+def _with_user_argument(entry: Any) -> Any:
+    if not (
+        isinstance(entry, dict) and USER_ARGUMENT in entry and isinstance(entry.get("arguments", {}), dict)
+    ):
+        return entry
+    turn = dict(entry)
+    if "user" not in turn:
+        raise InvalidInput(f"a turn with {USER_ARGUMENT} needs the text of its `user`.")
+    turn["arguments"] = {turn.pop(USER_ARGUMENT): turn["user"], **turn.get("arguments", {})}
+    return turn
 
 
 def _refuse_unknown(entry: dict[str, Any], kind: type[RecordedTurn] | type[RecordedCall]) -> None:

@@ -18,7 +18,7 @@ SHORTEST_SECRET = 6  # a shorter one would also be found inside other words
 
 def as_task(turns: Sequence[RecordedTurn], case: str | None, about: dict[str, Any], privacy: Privacy) -> Task:
     """The task that plays `turns`, with `about` as its metadata. Equal conversations get equal ids."""
-    everything = [as_data(turn) for turn in turns]
+    everything = [[turn.arguments, as_data(turn)] for turn in turns]
     secrets = sorted({s for s in secrets_in(everything) if len(s) >= SHORTEST_SECRET}, key=len, reverse=True)
 
     def masked(value: Any) -> Any:

@@ -16,7 +16,7 @@ def settings_in(document: object) -> dict[str, Any]:
     """Those of a file whose top is `document`; none unless it has the mark of ours."""
     if not isinstance(document, dict) or document.get("format") != MARK["format"]:
         return {}
-    if document.get("version", 1) != MARK["version"]:
+    if str(document.get("version", 1)) != str(MARK["version"]):
         raise InvalidInput(
             f"It has format version {document['version']!r} and this release reads {MARK['version']}; "
             "upgrade spantrial."

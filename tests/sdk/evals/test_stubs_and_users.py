@@ -177,6 +177,7 @@ def test_a_tool_in_another_process_is_refused():
 
 def test_undecorated_tools_of_frameworks_do_not_run():
     import agents
+    import pydantic_ai
     from langchain_core.tools import tool
 
     def weather(city: str) -> str:
@@ -198,9 +199,13 @@ def test_undecorated_tools_of_frameworks_do_not_run():
         )
         return (await agents.Runner.run(helper, message, run_config=config)).final_output
 
+    async def with_pydantic_ai(message):
+        return (await pydantic_ai.Agent("test", tools=[weather]).run(message)).output
+
+    answers = {with_langchain: "Paris!", with_openai_agents: "Paris", with_pydantic_ai: '{"weather":"a"}'}
     with FakeModels() as models:
         models.client = {"base_url": f"{models.url}/v1", "api_key": "none"}
-        for candidate, answer in (with_langchain, "Paris!"), (with_openai_agents, "Paris"):
+        for candidate, answer in answers.items():
             [refused] = trials(candidate)
             assert (real_calls, refused.error_message[:24]) == ([], "weather has no recording")
             [stubbed] = trials(candidate, stubs={"weather": lambda city: city})

@@ -91,6 +91,8 @@ def test_the_file_plays_elsewhere_with_no_store_and_judges_the_fix(app, tmp_path
     assert (suite.tasks[0].task_id[:16], suite.tasks[0].input_data) == ("refund-order-a0-", "Refund order A0")
     assert "- python: ../shop_app.py:polite\n" in text
     assert st.EvalSet.load("evals/refunds.yaml").tasks == suite.tasks
+    Path("edited.yaml").write_text(text.replace("user: thanks", "user: cheers"))
+    assert st.EvalSet.load("edited.yaml").tasks[0].recorded_turns[2].arguments == {"message": "cheers"}
     st.evals.to_tasks(run, "evals/again.yaml")
     assert Path("evals/again.yaml").read_text() == text
 

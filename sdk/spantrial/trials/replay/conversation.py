@@ -11,6 +11,7 @@ from opentelemetry.context import Context
 from spantrial.tracing import RecordingSpan
 from spantrial.tracing.capture.values import dumps, snapshot
 from spantrial.tracing.context import replay_hook
+from spantrial.tracing.lifecycle import privacy_with
 from spantrial.trials.driver import Driver
 from spantrial.trials.recorded import Message, RecordedTurn, as_messages
 from spantrial.trials.replay.candidate import Playable, reworded
@@ -85,7 +86,7 @@ class Conversation:
 
     def _check_script(self, answer: object) -> None:
         if request := unanswered_request(_text(answer), self._turns[self.played - 1 :]):
-            asked = shortened(request, REQUEST_SHOWN)
+            asked = shortened(_masked(request), REQUEST_SHOWN)
             self.gap = Gap("off_script", f'the recorded user never answers "{asked}"')
 
     async def _ask(self, driver: Driver, user: User) -> RecordedTurn | None:
@@ -101,7 +102,7 @@ class Conversation:
             fault = (
                 f"{type(said.error).__name__}: {said.error}" if said.error else "it must return text or None"
             )
-            self.gap = Gap("infra_error", f"the function that plays the user failed ({fault})")
+            self.gap = Gap("infra_error", f"the function that plays the user failed ({_masked(fault)})")
         if self.gap or not said.value:
             return None
         like = self._turns[min(self.played, len(self._turns) - 1)]
@@ -109,6 +110,11 @@ class Conversation:
         resends = first is last or dumps(first.user)[1:-1] in dumps(last.arguments)
         arguments = reworded(like.arguments, like.user, said.value, self._history, resends)
         return replace(like, user=said.value, arguments=arguments)
+
+
+def _masked(text: str) -> str:
+    """Reports show these reasons, and may be posted where traces are not."""
+    return privacy_with(None, None).name(text)
 
 
 def _text(answer: object) -> str:

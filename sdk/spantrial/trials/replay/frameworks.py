@@ -1,4 +1,4 @@
-"""Keeps the tools of LangChain and of the OpenAI Agents SDK from running in a replay, decorated or not."""
+"""Keeps the tools of LangChain, pydantic-ai and the OpenAI Agents SDK from running in a replay."""
 
 import copy
 import functools
@@ -22,6 +22,7 @@ def no_real_tools() -> Iterator[None]:
     """A block in which every tool call belongs to a replay. After it, the patches only pass calls on."""
     patches.when_imported("langchain_core.tools.base", _guard_langchain)
     patches.when_imported("agents.agent", _guard_openai_agents)
+    patches.when_imported("pydantic_ai.toolsets.function", _guard_pydantic_ai)
     with replay_hook.replaying():
         yield
 
@@ -80,6 +81,19 @@ def _langchain_tool(own: Any) -> Any:
     guarded = copy.copy(own)
     vars(guarded).update(_run=run, _arun=run_async)
     return guarded
+
+
+def _guard_pydantic_ai(module: ModuleType) -> None:
+    _wrap_once(module.FunctionToolset, "call_tool", _call_pydantic_ai_tool)
+
+
+async def _call_pydantic_ai_tool(
+    call: Callable[..., Any], toolset: Any, name: str, tool_args: dict[str, Any], *args: Any, **kwargs: Any
+) -> Any:
+    is_decorated = hasattr(getattr(toolset.tools.get(name), "function", None), "tool_name")
+    if is_decorated or not _needs_guard(name):
+        return await call(toolset, name, tool_args, *args, **kwargs)
+    return await _answered(name, is_async=True)(**tool_args)
 
 
 def _guard_openai_agents(module: ModuleType) -> None:

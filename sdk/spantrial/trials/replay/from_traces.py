@@ -84,7 +84,9 @@ def _turn(trace: Trace, stack_traces: dict[str, str], use_masked: bool) -> Recor
         session_id=trace.session_id if trace.session_id and dumps(trace.session_id)[1:-1] in given else None,
         calls=calls,
         undecorated=sorted({_name(span) for span in others if span.span_id not in around_ours}),
-        wrappers=sorted({_name(span) for span in others if span.span_id in around_ours}),
+        wrappers=sorted(
+            {_name(span) for span in others if span.span_id in around_ours} - {*map(_name, ours.values())}
+        ),
         agent=trace.output,
     )
 
