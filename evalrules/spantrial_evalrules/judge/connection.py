@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import httpx2
+import pydantic_ai
 from pydantic_ai.direct import model_request
 from pydantic_ai.messages import (
     BinaryContent,
@@ -24,6 +25,7 @@ from pydantic_ai.profiles.openai import OpenAIModelProfile
 from pydantic_ai.settings import ModelSettings
 from pydantic_ai.tools import ToolDefinition
 
+from spantrial_evalrules.errors import InvalidInput
 from spantrial_evalrules.judge.config import MAX_OUTPUT_TOKENS, JudgeConfig
 from spantrial_evalrules.judge.question import Question
 
@@ -174,6 +176,10 @@ def _models(config: JudgeConfig, http: httpx2.AsyncClient) -> dict[bool, Model]:
             )
             for old in (False, True)
         }
+    if pydantic_ai.__version__.startswith("2.31."):  # it allows releases of `anthropic` that it cannot use
+        raise InvalidInput(
+            "An anthropic: judge needs a newer pydantic-ai: pip install '.[judge-anthropic]' in a clone."
+        )
     from anthropic import AsyncAnthropic
     from pydantic_ai.models.anthropic import AnthropicModel
     from pydantic_ai.providers.anthropic import AnthropicProvider
