@@ -381,3 +381,13 @@ def test_spans_go_through_the_environments_proxy(sink, monkeypatch):
     )
     for direct in ("http://a.inside.invalid:4318", "http://127.0.0.1:4318"):
         assert type(pool_for(direct)) is urllib3.PoolManager
+
+
+def test_text_arrives_whole_where_its_length_needs_another_byte(sink):
+    st.init(endpoint=sink.url)
+    texts = ["a" * length for edge in (1 << 7, 1 << 14) for length in range(edge - 30, edge + 2)]
+    texts += ["", "€" * 700_000]
+    for text in texts:
+        with st.span("step") as step:
+            step.set_output(text)
+    assert st.flush().ok and sink.values("spantrial.output") == texts
