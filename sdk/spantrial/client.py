@@ -16,7 +16,7 @@ def service() -> Client:
         tracing.flush()
     endpoint, data_dir, api_key, archive, headers = target.current()
     if not archive:
-        return connect(endpoint, data_dir, api_key, dict(headers))
+        return connect(endpoint, data_dir, api_key or target.key_from("SPANTRIAL_READ_KEY"), dict(headers))
     from spantrial_collector.client.archive_copy import LocalCopy
 
     return LocalCopy(archive, data_dir, partial(progress_bar, "Reading the archive", 1))

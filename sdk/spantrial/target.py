@@ -35,10 +35,19 @@ def resolve(
     return Target(
         endpoint.rstrip("/").removesuffix("/v1/traces") if endpoint else None,
         Path(folder).expanduser().absolute(),
-        api_key or os.environ.get("SPANTRIAL_API_KEY") or None,
+        api_key or key_from("SPANTRIAL_API_KEY"),
         os.environ.get("SPANTRIAL_ARCHIVE") or None,
         _headers(headers),
     )
+
+
+def keys_in(text: str) -> list[str]:
+    """A collector's variable may list several keys, between commas."""
+    return [key.strip() for key in text.split(",") if key.strip()]
+
+
+def key_from(variable: str) -> str | None:
+    return next(iter(keys_in(os.environ.get(variable, ""))), None)
 
 
 def _headers(given: Mapping[str, str] | None) -> tuple[tuple[str, str], ...]:

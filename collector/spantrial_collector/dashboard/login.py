@@ -1,4 +1,4 @@
-"""Logging in with the collector's API key."""
+"""Logging in with an API key or a read key."""
 
 import re
 
@@ -9,19 +9,18 @@ from spantrial_collector.server.access import LOGIN_SECONDS, Role
 
 # Browsers read //host and /\host as another site, and drop tabs and line breaks before they do.
 _OWN_PATH = re.compile(r"/(?![/\\])[!-~]*")
-REFUSALS = {
-    Role.NONE: "That is not this collector's API key.",
-    Role.INGEST: "That key can only send traces; logging in needs the collector's API key.",
-}
 
 
 def page(request: PageRequest) -> Response:
-    return request.page("login", problem=None) if request.keys.required else go_to("/")
+    return _form(request) if request.keys.required else go_to("/")
 
 
 def log_in(request: PageRequest) -> Response:
-    if problem := REFUSALS.get(request.keys.role_of(request.text("key").strip())):
-        return request.page("login", 403, problem=problem)
+    role = request.keys.role_of(request.text("key").strip())
+    if role == Role.INGEST:
+        return _form(request, "That is an ingest key, which can only send traces and scores.")
+    if Role.READ not in role:
+        return _form(request, "That is not one of this collector's keys.")
     target = request.text("next")
     response = RedirectResponse(target if _OWN_PATH.fullmatch(target) else "/", 303)
     # Behind a proxy that ends TLS, only the browser's Origin header shows that it is in use.
@@ -29,7 +28,7 @@ def log_in(request: PageRequest) -> Response:
     secure = request.http.scope["scheme"] == "https" or origin.startswith("https:")
     logins = request.keys.logins
     response.set_cookie(
-        logins.cookie, logins.begin(), LOGIN_SECONDS, secure=secure, httponly=True, samesite="lax"
+        logins.cookie, logins.begin(role), LOGIN_SECONDS, secure=secure, httponly=True, samesite="lax"
     )
     return response
 
@@ -39,3 +38,8 @@ def log_out(request: PageRequest) -> Response:
     response = go_to("/login")
     response.delete_cookie(request.keys.logins.cookie)
     return response
+
+
+def _form(request: PageRequest, problem: str | None = None) -> Response:
+    api, read = (role in request.keys.kinds for role in (Role.FULL, Role.READ))
+    return request.page("login", 403 if problem else 200, problem=problem, api=api, read=read)

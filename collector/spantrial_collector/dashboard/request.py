@@ -13,7 +13,7 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 from spantrial_collector.dashboard import assets, formats
 from spantrial_collector.dashboard.page_cache import WAIT_SECONDS, PageCache
-from spantrial_collector.server.access import Keys
+from spantrial_collector.server.access import Keys, can_write
 from spantrial_collector.store.database import Params
 from spantrial_collector.store.service import Service
 from spantrial_evalrules.errors import InvalidInput, listing
@@ -42,6 +42,7 @@ class PageRequest:
         self.path: str = http.scope["path"]
         self.service: Service = http.app.state.service
         self.keys: Keys = http.app.state.keys
+        self.can_write = can_write(http)  # false for a read key, whose pages offer no action
         self.live = False  # something on the page is about to change, so the browser polls
         self.skipped, self.more = 0, False  # rows before this page of a list, and whether any follow it
         self._deadline = time.monotonic() + WAIT_SECONDS

@@ -15,6 +15,7 @@ from starlette.routing import Route, Router
 from spantrial_collector.dashboard import agents, assets, compare, console, labels, lists, login, runs, traces
 from spantrial_collector.dashboard.page_cache import Pending
 from spantrial_collector.dashboard.request import PageRequest
+from spantrial_collector.server.access import permission
 from spantrial_collector.server.bodies import Budget, Reservation, read_body
 from spantrial_collector.server.refusals import Refusal, http_status
 from spantrial_collector.store.queries.limits import client_gone
@@ -40,6 +41,7 @@ def _missing(request: PageRequest) -> Response:
     raise NotFound("There is no page at this address.")
 
 
+# A page only reads, so a read key may open it. Whatever changes anything is an action.
 PAGES: dict[str, View] = {
     "/": agents.index,
     "/agent": agents.agent,
@@ -69,6 +71,7 @@ ACTIONS: dict[str, View] = {
     "/login": login.log_in,
     "/logout": login.log_out,
 }
+READ_ACTIONS = {"/login", "/logout"}  # a read key is refused every other action
 
 
 def _route(path: str, view: View, method: str) -> Route:
@@ -110,7 +113,8 @@ def _answer(view: View, request: PageRequest) -> Response:
     try:
         if view in (login.page, login.log_in, _missing):  # these need no login, so they read no data
             return view(request)
-        return request.service.call(lambda _: view(request))
+        with permission(request.http, reads=request.http.method != "POST" or request.path in READ_ACTIONS):
+            return request.service.call(lambda _: view(request))
     except Pending:
         request.live = True
         return request.page("pending", 202)

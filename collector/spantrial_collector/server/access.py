@@ -5,8 +5,8 @@ import re
 import secrets
 import time
 from base64 import b64decode
-from contextlib import suppress
-from enum import IntEnum
+from contextlib import AbstractContextManager, suppress
+from enum import Flag
 from urllib.parse import urlencode
 
 from starlette.datastructures import Headers
@@ -19,45 +19,61 @@ from spantrial_collector.server.otlp_http import SIGNAL_OF_PATH
 from spantrial_collector.server.refusals import Refusal, refusal_response
 from spantrial_collector.server.scores_http import SCORE_PATHS
 from spantrial_collector.server.settings import Settings, is_loopback
+from spantrial_collector.store.database import ReadOnly, reading_only
 
 OPEN_PATHS = {"/healthz", "/login", "/dashboard.css", "/dashboard.js", "/icon.svg"}  # need no key
 _INGEST_PATHS = {*SIGNAL_OF_PATH, *SCORE_PATHS}
+_ROLE = "spantrial.role"  # in a request's scope
 LOGIN_SECONDS = 7 * 86_400
 _HOST = re.compile(r"\[([^\]]*)\](?::\d*)?|([^:]*)(?::\d*)?")
 # No public DNS can point these at this machine, which is how a page would rebind its own name.
 _LOCAL_SUFFIXES = (".localhost", ".docker.internal")
 
 
-class Role(IntEnum):
+class Role(Flag):
+    """What a key allows."""
+
     NONE = 0
     INGEST = 1
-    FULL = 2
+    READ = 2
+    WRITE = 4
+    FULL = INGEST | READ | WRITE
+
+
+_ANY_OF = dict.fromkeys(_INGEST_PATHS, Role.INGEST) | {"/metrics": Role.FULL}  # other paths need READ
 
 
 class Logins:
-    """Browsers that gave the full key. Their cookies are random, and end with the collector's process."""
+    """Browsers that gave a key. Their cookies are random, and end with the collector's process."""
 
     def __init__(self) -> None:
         self.cookie = f"spantrial_{secrets.token_hex(4)}"  # collectors on one host share its cookies
-        self._ends: dict[str, float] = {}
+        self._logins: dict[str, tuple[Role, float]] = {}
 
-    def begin(self) -> str:
-        self._ends[token := secrets.token_urlsafe()] = time.time() + LOGIN_SECONDS
+    def begin(self, role: Role) -> str:
+        self._logins[token := secrets.token_urlsafe()] = role, time.time() + LOGIN_SECONDS
         return token
 
     def end(self, request: HTTPConnection) -> None:
-        self._ends.pop(request.cookies.get(self.cookie, ""), None)
+        self._logins.pop(request.cookies.get(self.cookie, ""), None)
 
-    def holds(self, request: HTTPConnection) -> bool:
-        return self._ends.get(request.cookies.get(self.cookie, ""), 0) > time.time()
+    def role_of(self, request: HTTPConnection) -> Role:
+        role, ends = self._logins.get(request.cookies.get(self.cookie, ""), (Role.NONE, 0))
+        return role if ends > time.time() else Role.NONE
 
 
 class Keys:
     def __init__(self, settings: Settings) -> None:
-        self.required = bool(settings.api_key or settings.ingest_key)
+        given = {
+            Role.FULL: settings.api_keys,
+            Role.READ: settings.read_keys,
+            Role.INGEST: settings.ingest_keys,
+        }
+        self.kinds = {role for role, keys in given.items() if keys}
+        self.required = bool(self.kinds)
         self.folder_token = secrets.token_urlsafe()  # for whoever can read the data folder
-        given = [(settings.api_key, Role.FULL), (self.folder_token, Role.FULL)]
-        self._roles = [(k.encode(), role) for k, role in [*given, (settings.ingest_key, Role.INGEST)] if k]
+        self._roles = [(key.encode(), role) for role, keys in given.items() for key in keys]
+        self._roles.append((self.folder_token.encode(), Role.FULL))
         self.logins = Logins()
 
     def role_of(self, key: str) -> Role:
@@ -66,15 +82,33 @@ class Keys:
         sent = key.encode(errors="replace")
         return next((role for known, role in self._roles if hmac.compare_digest(known, sent)), Role.NONE)
 
-    def check(self, key: str, needed: Role) -> None:
-        role = self.role_of(key)
-        if role == Role.NONE:
+    def check(self, key: str, any_of: Role, login: Role = Role.NONE) -> Role:
+        """The caller's role, if it has one of the rights in `any_of`."""
+        role = login or self.role_of(key)
+        if role & any_of:
+            return role
+        if not any(kind & any_of for kind in self.kinds):
+            option = "--ingest-key" if any_of == Role.INGEST else "--read-key"
+            message = f"This collector has no key that allows this; start it with {option} or --api-key."
+        elif role == Role.READ:
+            message = "A read key cannot send traces or scores; that needs an ingest key or the API key."
+        elif role:
+            message = "This key can only send traces and scores; reading needs a read key or the API key."
+        else:
             problem = "The key is not this collector's" if key else "This collector needs a key"
-            raise Refusal(401, f"{problem}; set SPANTRIAL_API_KEY, or send `Authorization: Bearer KEY`.")
-        if role < needed:
-            raise Refusal(
-                403, "This key can only send traces and scores; reading needs the collector's API key."
-            )
+            message = f"{problem}; set SPANTRIAL_API_KEY, or send `Authorization: Bearer KEY`."
+        raise Refusal(403 if role else 401, message)
+
+
+def can_write(request: HTTPConnection) -> bool:
+    return Role.WRITE in request.scope[_ROLE]
+
+
+def permission(request: HTTPConnection, reads: bool) -> AbstractContextManager[None]:
+    """Do a request's work within this. A reader is refused unless the work is declared as reading."""
+    if not (reads or can_write(request)):
+        raise ReadOnly
+    return reading_only(not can_write(request))
 
 
 def key_in(authorization: str) -> str:
@@ -87,7 +121,7 @@ def key_in(authorization: str) -> str:
 
 
 class AccessMiddleware:
-    """Every HTTP request passes here first. A path that is not listed needs the full key."""
+    """Every HTTP request passes here first. Operations and pages then ask for `permission`."""
 
     def __init__(self, app: ASGIApp, keys: Keys, metrics: Metrics) -> None:
         self._app, self._keys, self._metrics = app, keys, metrics
@@ -96,11 +130,10 @@ class AccessMiddleware:
         headers, path = Headers(scope=scope), scope["path"]
         try:
             self._check_origin(headers)
-            if path not in OPEN_PATHS and not self._keys.logins.holds(HTTPConnection(scope)):
+            scope[_ROLE] = self._keys.logins.role_of(HTTPConnection(scope))
+            if path not in OPEN_PATHS:
                 key = key_in(headers.get("authorization", ""))
-                self._keys.check(
-                    key, Role.INGEST if path in _INGEST_PATHS or path == "/metrics" else Role.FULL
-                )
+                scope[_ROLE] = self._keys.check(key, _ANY_OF.get(path, Role.READ), scope[_ROLE])
         except Refusal as refusal:
             if path in _INGEST_PATHS:
                 self._metrics.refuse(refusal)

@@ -20,10 +20,11 @@ from starlette.responses import Response, StreamingResponse
 from starlette.types import Receive, Scope, Send
 
 from spantrial_collector.client.remote import KEEP_NAN, STREAM_ERROR, STREAM_STATUS
+from spantrial_collector.server.access import permission
 from spantrial_collector.server.bodies import Reservation, read_body
 from spantrial_collector.server.refusals import JSON, Refusal, http_status, media_type
 from spantrial_collector.store.queries.limits import client_gone
-from spantrial_collector.store.service import ARROW_STREAM, OPERATIONS, OPTIONS, Service
+from spantrial_collector.store.service import ARROW_STREAM, OPERATIONS, OPTIONS, READ_OPERATIONS
 from spantrial_evalrules.errors import InvalidInput, NotFound, SpantrialError
 
 # Imported on the first call, so that the collector takes spans sooner.
@@ -53,9 +54,8 @@ async def call_operation(request: Request) -> Response:
     with Reservation(request.app.state.api_budget) as reservation:
         body = await read_body(request, reservation)
         client_gone.set(gone := threading.Event())
-        arguments = request.path_params["name"], body, KEEP_NAN in request.headers
         with _on_disconnect(request.receive, gone):
-            result = await run_in_threadpool(_call, request.app.state.service, *arguments)
+            result = await run_in_threadpool(_call, request, body)
     return result if isinstance(result, Response) else _ArrowResponse(result, gone)
 
 
@@ -85,8 +85,9 @@ def _on_disconnect(receive: Receive, gone: threading.Event) -> Iterator[None]:
         watching.cancel()
 
 
-def _call(service: Service, name: str, body: bytes, keep_nan: bool) -> Response | pa.RecordBatchReader:
-    op, parameters = _lookup(name)
+def _call(request: Request, body: bytes) -> Response | pa.RecordBatchReader:
+    op, parameters = _lookup(name := request.path_params["name"])
+    permitted = permission(request, reads=name in READ_OPERATIONS)
     try:
         arguments = vars(parameters.model_validate_json(body or b"{}"))
     except ValidationError as error:
@@ -94,11 +95,13 @@ def _call(service: Service, name: str, body: bytes, keep_nan: bool) -> Response 
         raise InvalidInput(f"{'.'.join(map(str, problem['loc'])) or name}: {problem['msg']}") from None
     if options := get_type_hints(op).get(OPTIONS):
         arguments[OPTIONS] = options(**{field.name: arguments.pop(field.name) for field in fields(options)})
-    result = service.call(op, **arguments)
+    with permitted:
+        result = request.app.state.service.call(op, **arguments)
     if isinstance(result, pa.Table):
         result = result.to_reader()
     if isinstance(result, pa.RecordBatchReader):
         return result
+    keep_nan = KEEP_NAN in request.headers
     return Response(to_json(result, inf_nan_mode="constants" if keep_nan else "null"), media_type=JSON)
 
 

@@ -5,6 +5,7 @@ from starlette.datastructures import Headers
 from starlette.responses import JSONResponse, Response
 
 from spantrial_collector.client.remote import STATUS_OF
+from spantrial_collector.store.database import ReadOnly
 from spantrial_evalrules.errors import SpantrialError
 from spantrial_evalrules.plaintext import one_line
 
@@ -28,6 +29,8 @@ class Refusal(SpantrialError):
 def http_status(error: SpantrialError) -> int:
     if isinstance(error, Refusal):
         return error.status
+    if isinstance(error, ReadOnly):
+        return 403
     return next((status for kind, status in STATUS_OF.items() if isinstance(error, kind)), 400)
 
 

@@ -24,8 +24,9 @@ class Settings:
     host: str = "127.0.0.1"
     port: int = HTTP_PORT  # 0 picks a free one
     grpc_port: int | None = None  # None is 4317 if that is free, or any free port when `port` is 0
-    api_key: str | None = field(default=None, repr=False)
-    ingest_key: str | None = field(default=None, repr=False)
+    api_keys: Sequence[str] = field(default=(), repr=False)
+    read_keys: Sequence[str] = field(default=(), repr=False)
+    ingest_keys: Sequence[str] = field(default=(), repr=False)
     tls_cert: Path | None = None
     tls_key: Path | None = None
     retention: timedelta | None = None
@@ -35,15 +36,20 @@ class Settings:
     rule_sources: Sequence[str] = ()  # Python or YAML files, or modules
 
     def __post_init__(self) -> None:
-        if not is_loopback(self.host) and not (self.api_key or self.ingest_key):
+        keys = [key for kind in (self.api_keys, self.read_keys, self.ingest_keys) for key in set(kind)]
+        if not is_loopback(self.host) and not keys:
             raise InvalidInput(
                 f"Others could read your traces at {self.host!r}; set SPANTRIAL_API_KEY to a long key, "
                 "or listen on 127.0.0.1."
             )
-        for key in filter(None, (self.api_key, self.ingest_key)):
+        for key in keys:
+            if not key:
+                raise InvalidInput("A key is empty; is the variable that should hold it set?")
             if not (key.isascii() and key.isprintable()) or " " in key:
                 raise InvalidInput("A key travels in a header, so it must be printable ASCII with no spaces.")
-        if self.api_key and self.api_key == self.ingest_key:
-            raise InvalidInput("The ingest key must differ from the API key, or its holders could read.")
+        if len(set(keys)) < len(keys):
+            raise InvalidInput(
+                "API, read and ingest keys must differ, or one's holders get another's rights."
+            )
         if bool(self.tls_cert) != bool(self.tls_key):
             raise InvalidInput("TLS needs both --tls-cert and --tls-key.")

@@ -32,7 +32,10 @@ _SCHEMA = pa.schema({"bytes": pa.binary()})
 
 @operation
 def backup(service: Service) -> pa.RecordBatchReader:
-    """The bytes of a DuckDB file that holds the whole store as it was at one moment."""
+    """The bytes of a DuckDB file that holds the whole store as it was at one moment.
+
+    It holds the addresses of webhooks, so a read key is refused it.
+    """
     service.catch_up()  # an error here must stop us: the spool is part of the store
     try:
         with place_for_copy(service.database.path) as copy:

@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, BinaryIO, Protocol
 
@@ -27,7 +28,7 @@ from spantrial_collector.store.file import (
 from spantrial_collector.store.large_spans import LargeSpans
 from spantrial_evalrules.errors import SpantrialError, Unavailable
 
-__all__ = ["Cursor", "Database", "OutOfMemory", "Params"]
+__all__ = ["Cursor", "Database", "OutOfMemory", "Params", "ReadOnly", "is_read_only", "reading_only"]
 
 # DuckDB cannot checkpoint while a reader is older than an update. Past this size the reader is stopped.
 MAX_LOG_BYTES = 2 * CHECKPOINT_BYTES
@@ -41,6 +42,27 @@ Params = Sequence[Any] | Mapping[str, Any] | None
 
 class OutOfMemory(Unavailable):
     """The store's own work found no memory. Users' queries are stopped, so it is worth trying again."""
+
+
+class ReadOnly(SpantrialError):
+    """A caller with a read key asked for a change."""
+
+    def __init__(self) -> None:
+        super().__init__("A read key cannot do this; it needs the collector's API key.")
+
+
+_read_only: ContextVar[bool] = ContextVar("read_only", default=False)
+is_read_only = _read_only.get
+
+
+@contextmanager
+def reading_only(enabled: bool = True) -> Iterator[None]:
+    """Refuse every transaction in the block, in case code that is declared as reading does not just read."""
+    token = _read_only.set(enabled)
+    try:
+        yield
+    finally:
+        _read_only.reset(token)
 
 
 class Query(Protocol):
@@ -110,6 +132,8 @@ class Database:
     @contextmanager
     def transaction(self, **tables: pa.Table) -> Iterator[Cursor]:
         """All of the block is on disk when it ends, or none of it."""
+        if is_read_only():
+            raise ReadOnly
         with self.write_lock:
             if self.log_bytes() > MAX_LOG_BYTES and time.monotonic() > self._next_forced_checkpoint:
                 self._force_checkpoint()

@@ -4,7 +4,7 @@ import math
 from dataclasses import astuple, dataclass
 
 from spantrial_collector.ingest.prices import ModelPrice
-from spantrial_collector.store.service import Service, operation
+from spantrial_collector.store.service import Service, operation, read_operation
 from spantrial_collector.store.sql_files import sql_file
 from spantrial_collector.store.write import refresh
 from spantrial_collector.store.write.rebuild import rebuild
@@ -44,7 +44,7 @@ def remap_traces(service: Service, after: int = 0) -> Remapped:
     return Remapped(sum(traces["runs"].to_pylist()), changed, max(traces["first_batch"].to_pylist()))
 
 
-@operation
+@read_operation
 def list_prices(service: Service) -> list[ModelPrice]:
     return [ModelPrice(**row) for row in service.database.rows("from model_prices order by model")]
 

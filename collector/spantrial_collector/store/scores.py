@@ -7,7 +7,7 @@ import duckdb
 import pyarrow as pa
 
 from spantrial_collector.ingest.scores.rows import SCORE_SCHEMA
-from spantrial_collector.store.service import Client, Service, operation
+from spantrial_collector.store.service import Client, Service, operation, read_operation
 from spantrial_collector.store.sql_files import sql_file
 from spantrial_collector.store.write.masked_ids import ID_COLUMNS, as_in_spans, with_pseudonyms
 from spantrial_collector.store.write.scores import LATEST, insert_scores
@@ -50,7 +50,7 @@ def import_scores(service: Service, arrow: str) -> Stored:
     return Stored(new, updated, len(scores) - new - updated, *row.values())
 
 
-@operation
+@read_operation
 def count_scores(service: Service) -> pa.Table:
     """A row for each name."""
     return service.database.read(sql_file(__file__, "count_scores"))

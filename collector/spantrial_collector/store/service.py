@@ -12,7 +12,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Protocol, TypeVar
 
-from spantrial_collector.store.database import Database
+from spantrial_collector.store.database import Database, reading_only
 from spantrial_collector.store.reserve import DiskReserve
 from spantrial_collector.store.spool import Spool
 from spantrial_collector.store.write.score_matcher import ScoreMatcher
@@ -31,6 +31,7 @@ API_PREFIX = "/api/v1/"
 ARROW_STREAM = "application/vnd.apache.arrow.stream"
 OPTIONS = "options"  # a dataclass under this name travels as its fields, beside the other arguments
 OPERATIONS: dict[str, Callable[..., Any]] = {}
+READ_OPERATIONS: set[str] = set()
 
 log = logging.getLogger("spantrial")
 
@@ -39,9 +40,16 @@ def operation(function: F) -> F:
     """Serve `function` at API_PREFIX + its name.
 
     Its annotations are its wire format: JSON, or Arrow for a result that is a Table or a RecordBatchReader.
+    A read key is refused it.
     """
     OPERATIONS[function.__name__] = function
     return function
+
+
+def read_operation(function: F) -> F:
+    """An operation that a read key may call too: it changes nothing, and gives away no secret."""
+    READ_OPERATIONS.add(function.__name__)
+    return operation(function)
 
 
 class Client(Protocol):
@@ -98,7 +106,8 @@ class Service:
 
     def call(self, op: Callable[Concatenate["Service", P], R], /, *args: P.args, **kwargs: P.kwargs) -> R:
         try:
-            self.catch_up()
+            with reading_only(False):  # taking in what has arrived is not the caller's change
+                self.catch_up()
         except Unavailable as error:  # a full disk must not keep anyone from looking, or from pruning
             log.warning("The latest spans may be missing from this answer. %s", error)
         return op(self, *args, **kwargs)

@@ -1,6 +1,7 @@
 """`spantrial serve`."""
 
 import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -8,10 +9,36 @@ import click
 
 from spantrial import target
 from spantrial.cli.ages import AGE
-from spantrial.cli.options import data_dir_option
+from spantrial.cli.options import Command, data_dir_option
 
 _PORT = click.IntRange(0, 65535)
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+SHORTEST_LISTED_KEY = 16
+
+
+class _Key(click.types.StringParamType):
+    name = "key"
+
+    def split_envvar_value(self, rv: str) -> list[str]:
+        keys = target.keys_in(rv)
+        # One key that happens to hold a comma must not become two weak ones.
+        if len(keys) > 1 and min(map(len, keys)) < SHORTEST_LISTED_KEY:
+            raise click.UsageError(
+                f"Commas separate the keys in a variable, and each needs {SHORTEST_LISTED_KEY} characters."
+            )
+        return keys or [""]
+
+
+def _key_option(kind: str, allows: str) -> Callable[[Command], Command]:
+    return click.option(
+        f"--{kind}-key",
+        f"{kind}_keys",
+        type=_Key(),
+        multiple=True,
+        envvar=f"SPANTRIAL_{kind.upper()}_KEY",
+        show_envvar=True,
+        help=f"{allows} Repeat it to rotate keys.",
+    )
 
 
 @click.command("serve")
@@ -34,8 +61,9 @@ _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 @click.option(
     "--max-lag", type=AGE, default="2m", show_default=True, help="Of traces, before /healthz fails."
 )
-@click.option("--api-key", envvar="SPANTRIAL_API_KEY", show_envvar=True, help="Allows everything.")
-@click.option("--ingest-key", envvar="SPANTRIAL_INGEST_KEY", show_envvar=True, help="Allows only sending.")
+@_key_option("api", "Allows everything.")
+@_key_option("read", "Allows only reading.")
+@_key_option("ingest", "Allows only sending.")
 @click.option(
     "--hash-key", envvar="SPANTRIAL_HASH_KEY", show_envvar=True, help="To match scores to masked ids."
 )

@@ -42,10 +42,10 @@ def test_every_page_and_action_needs_a_login(site):
 
 
 @pytest.mark.parametrize("key", ["", "wrong", "ключ", INGEST_KEY])
-def test_only_the_full_key_logs_in(site, key):
+def test_only_a_key_that_reads_logs_in(site, key):
     refused = site.post("/login", key=key)
     assert refused.status == 403 and "set-cookie" not in refused.headers
-    assert "API key" in refused.text
+    assert "That is" in refused.text
 
 
 def test_the_cookie_is_not_the_key_and_ends_at_logout(site):

@@ -6,7 +6,7 @@ import pyarrow as pa
 
 from spantrial_collector.evaluation.runs.lifecycle import check_limit, get_run
 from spantrial_collector.evaluation.runs.models import Run
-from spantrial_collector.store.service import Service, operation
+from spantrial_collector.store.service import Service, read_operation
 from spantrial_collector.store.sql_files import sql_file
 from spantrial_evalrules.compare.comparison import Comparison
 from spantrial_evalrules.compare.options import Options
@@ -15,7 +15,7 @@ from spantrial_evalrules.report.data import loaded
 from spantrial_evalrules.report.results import EvalCompareFlip
 
 
-@operation
+@read_operation
 def compare(service: Service, a: str, b: str, options: Options) -> Comparison:
     """Run `b` against run `a`, with the first flips; `flips` gives the rest."""
     return loaded(compare_stored(service, a, b, options))
@@ -30,7 +30,7 @@ def compare_stored(service: Service, a: str, b: str, options: Options) -> Compar
     return engine.compare(*load_runs(service.database, *runs, options), options)
 
 
-@operation
+@read_operation
 def flips(
     service: Service, a: str, b: str, options: Options, offset: int = 0, limit: int = 1000
 ) -> list[EvalCompareFlip]:
@@ -45,7 +45,7 @@ def flips(
     return list(flips_between(*tables, options)[offset : offset + limit])
 
 
-@operation
+@read_operation
 def read_trials(service: Service, run_id: str) -> pa.Table:
     """The run as a trials file would hold it: a row for each trace, with its task and its verdicts."""
     from spantrial_collector.evaluation.comparisons.tables import task_hashes

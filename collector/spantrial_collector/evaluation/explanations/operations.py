@@ -3,12 +3,12 @@
 from dataclasses import replace
 
 from spantrial_collector.evaluation.comparisons.operations import finished_run
-from spantrial_collector.store.service import Service, operation
+from spantrial_collector.store.service import Service, read_operation
 from spantrial_evalrules.compare.options import Options
 from spantrial_evalrules.explain.explanation import Explanation
 
 
-@operation
+@read_operation
 def explain(
     service: Service, a: str, options: Options, b: str | None = None, brief: bool = False
 ) -> Explanation:

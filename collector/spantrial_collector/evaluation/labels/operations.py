@@ -11,7 +11,7 @@ from spantrial_collector.evaluation.runs.lifecycle import get_run
 from spantrial_collector.evaluation.runs.models import Run
 from spantrial_collector.store import rows
 from spantrial_collector.store.arrays import to_numpy
-from spantrial_collector.store.service import Service, operation
+from spantrial_collector.store.service import Service, operation, read_operation
 from spantrial_evalrules.errors import InvalidInput, NotFound, listing
 from spantrial_evalrules.judge.transcript import transcript
 from spantrial_evalrules.labels.results import FEWEST_RANDOM_LABELS, Calibration, Label, Unlabelled
@@ -80,7 +80,7 @@ def draw_trace_ids(service: Service, run: Run, rule: str, count: int) -> pa.Tabl
     return drawn
 
 
-@operation
+@read_operation
 def calibrate_rule(
     service: Service, run_id: str, rule: str, confidence: float = 0.95, needs_labels: bool = True
 ) -> Calibration:
@@ -105,7 +105,7 @@ def calibrate_rule(
     )
 
 
-@operation
+@read_operation
 def scored_sample(service: Service, run_id: str, rule: str, count: int) -> list[str]:
     """The first traces in the run's random order, which are also the first to be drawn for labels."""
     return list(queue(service.database, get_run(service, run_id), rule)["trace_id"][:count].to_pylist())

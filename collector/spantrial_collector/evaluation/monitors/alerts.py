@@ -14,7 +14,7 @@ from spantrial_collector.evaluation.monitors.lookup import find
 from spantrial_collector.evaluation.monitors.models import Stored
 from spantrial_collector.evaluation.monitors.versions import Versions
 from spantrial_collector.store.rows import to_json
-from spantrial_collector.store.service import Service, operation
+from spantrial_collector.store.service import Service, read_operation
 from spantrial_evalrules.compare.options import Options
 from spantrial_evalrules.errors import InvalidInput
 
@@ -32,7 +32,7 @@ def check_webhook(url: object) -> str:
     raise InvalidInput("webhook must be a URL that starts with http:// or https://.")
 
 
-@operation
+@read_operation
 def send_alerts(service: Service, monitor: str) -> None:
     """What a collector does by itself."""
     if not service.resident and (found := find(service.database, monitor, by_agent=True)).webhook:

@@ -12,7 +12,7 @@ from spantrial_collector.evaluation.monitors.status import describe, obstacles
 from spantrial_collector.evaluation.monitors.versions import Pair, Versions
 from spantrial_collector.evaluation.runs.lifecycle import get_run
 from spantrial_collector.evaluation.runs.results import graded_sql
-from spantrial_collector.store.service import Service, operation
+from spantrial_collector.store.service import Service, read_operation
 from spantrial_collector.store.sql_files import sql_file
 from spantrial_evalrules.compare.comparison import Comparison
 from spantrial_evalrules.compare.options import Options
@@ -24,7 +24,7 @@ MOST_PERIODS = 1_000
 WORST_FIRST = ("worse", "wait", "no worse", "better")
 
 
-@operation
+@read_operation
 def drift(
     service: Service, monitor: str, options: Options, a: str | None = None, b: str | None = None
 ) -> Comparison:
@@ -68,7 +68,7 @@ def _worst_first(comparisons: Iterable[Comparison]) -> list[Comparison]:
     return sorted(comparisons, key=lambda each: WORST_FIRST.index(str(each.drift)))
 
 
-@operation
+@read_operation
 def pass_rates(service: Service, monitor: str, interval: str = "day", periods: int = 30) -> pa.Table:
     """A row for each version, rule and period (UTC). `pass_rate` is null where nothing was scored."""
     if interval not in PERIOD_SECONDS:

@@ -18,8 +18,9 @@ from spantrial_collector.evaluation.monitors.status import describe, scores_here
 from spantrial_collector.evaluation.runs.creation import named_rule, resolve_methods
 from spantrial_collector.evaluation.runs.models import Run
 from spantrial_collector.evaluation.runs.scope import Scope, check_sample_pct, parse_time
+from spantrial_collector.store.database import is_read_only
 from spantrial_collector.store.rows import to_json
-from spantrial_collector.store.service import Service, operation
+from spantrial_collector.store.service import Service, operation, read_operation
 from spantrial_evalrules.compare.options import Options
 from spantrial_evalrules.errors import InvalidInput, listing
 from spantrial_evalrules.rules import ZERO_CONFIGS, current_spec
@@ -85,13 +86,13 @@ def attach_monitor(
     return get_monitor(service, name)
 
 
-@operation
+@read_operation
 def list_monitors(service: Service, agent_id: str | None = None) -> list[Monitor]:
     monitors = all_monitors(service.database)
     return [get_monitor(service, each.name) for each in monitors if agent_id in (None, each.agent_id)]
 
 
-@operation
+@read_operation
 def get_monitor(service: Service, monitor: str) -> Monitor:
     if not service.resident:  # a collector keeps its monitors up to date by itself
         catch_up(service, find(service.database, monitor))
@@ -140,13 +141,14 @@ def detach_monitor(service: Service, monitor: str) -> None:
             cursor.execute(f"delete from {table} where {ours}")
 
 
-@operation
+@read_operation
 def monitor_backlog(service: Service, monitor: str) -> Backlog:
-    """Admit every session that has ended, and say what is left to score."""
-    catch_up(service, find(service.database, monitor, by_agent=True))
+    """Admit every session that has ended, and say what is left to score. A reader only looks."""
+    if not is_read_only():
+        catch_up(service, find(service.database, monitor, by_agent=True))
     found = find(service.database, monitor, by_agent=True)
     in_collector = scores_here(service, found)
-    stuck = found.paused or (in_collector and found.problem)
+    stuck = found.paused or (found.problem if in_collector else is_read_only())
     return Backlog([] if stuck else unscored_buckets(service, found), in_collector)
 
 

@@ -9,12 +9,12 @@ import pyarrow as pa
 from spantrial_collector.evaluation.runs.page_work import LoadSpans, SpanLoader, traces_of
 from spantrial_collector.evaluation.runs.pages import TRACE_COLUMNS, read_spans
 from spantrial_collector.store.rows import trace_ids
-from spantrial_collector.store.service import Client, Service, operation
+from spantrial_collector.store.service import Client, Service, read_operation
 from spantrial_collector.store.sql_files import sql_file
 from spantrial_evalrules.trace import Trace
 
 
-@operation
+@read_operation
 def read_conversations(service: Service, ids: list[str]) -> pa.Table:
     """Every turn of the conversations that these traces are in, in order."""
     sql = sql_file(__file__, "conversations").format(columns=", ".join(TRACE_COLUMNS))

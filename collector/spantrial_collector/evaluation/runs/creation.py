@@ -14,7 +14,7 @@ from spantrial_collector.evaluation.runs.sql_rules import check_sql_rule
 from spantrial_collector.ingest import attributes as attr
 from spantrial_collector.store.database import Cursor
 from spantrial_collector.store.rows import to_json, trace_ids
-from spantrial_collector.store.service import Service, operation
+from spantrial_collector.store.service import Service, operation, read_operation
 from spantrial_collector.store.sql_files import sql_file
 from spantrial_evalrules.errors import InvalidInput, Unavailable
 from spantrial_evalrules.rules import ZERO_CONFIGS, build_rule, current_spec, resolve_method
@@ -25,7 +25,7 @@ from spantrial_evalrules.verdict import RuleSpec
 LATE_OUTCOMES_WANTED, TRACES_FOR_A_LATE_OUTCOME = 5, 200
 
 
-@operation
+@read_operation
 def collector_rules(service: Service) -> list[RuleSpec]:
     """The rules that the collector was started with."""
     return [rule.spec for rule in service.rules.values()]

@@ -1,12 +1,12 @@
 """Where two stored traces part ways."""
 
 from spantrial_collector.evaluation.runs.conversations import traces_in_context
-from spantrial_collector.store.service import Service, operation
+from spantrial_collector.store.service import Service, read_operation
 from spantrial_evalrules.errors import NotFound
 from spantrial_evalrules.explain.difference import Difference, first_difference
 
 
-@operation
+@read_operation
 def first_differences(service: Service, pairs: list[tuple[str, str]]) -> list[Difference | None]:
     """For each pair of trace ids, the first step at which they differ; None if they do not."""
     wanted = [trace_id for pair in pairs for trace_id in pair]

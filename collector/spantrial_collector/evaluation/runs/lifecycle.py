@@ -5,19 +5,19 @@ from typing import Any, Literal
 import orjson
 
 from spantrial_collector.evaluation.runs.models import Run
-from spantrial_collector.store.service import Service, operation
+from spantrial_collector.store.service import Service, operation, read_operation
 from spantrial_collector.store.sql_files import sql_file
 from spantrial_evalrules.errors import CHOICES_SHOWN, InvalidInput, NotFound, listing
 from spantrial_evalrules.verdict import RuleSpec
 
 
-@operation
+@read_operation
 def list_runs(service: Service, limit: int | None = None) -> list[Run]:
     """Newest first."""
     return _runs(service, None, check_limit(limit))
 
 
-@operation
+@read_operation
 def get_run(service: Service, run_id: str) -> Run:
     """By its id, else the newest of that name."""
     for run in _runs(service, run_id, 1):

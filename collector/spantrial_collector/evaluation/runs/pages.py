@@ -13,7 +13,7 @@ from spantrial_collector.store.archive.fetch import fetch_spans, unfetched
 from spantrial_collector.store.arrays import to_numpy
 from spantrial_collector.store.database import Cursor
 from spantrial_collector.store.oversized import telling_spans, trace_limit
-from spantrial_collector.store.service import Service, operation
+from spantrial_collector.store.service import Service, operation, read_operation
 from spantrial_collector.store.sql_files import sql_file
 from spantrial_evalrules.trace import Trace
 from spantrial_evalrules.verdict import Verdict
@@ -45,7 +45,7 @@ _SELECTED += ", if(t.score_batch is null, null, epoch(t.received_at)) as receive
 _CONVERSATION = ["conversation_key", "turns", "session_id", "agent_id", "agent_version", "purpose"]
 
 
-@operation
+@read_operation
 def read_page(service: Service, run: int, start: int) -> pa.Table:
     """Whole conversations from position `start` on, turns in order; empty at the run's end.
 
@@ -100,7 +100,7 @@ def readable_ids(page: pa.Table) -> list[str]:
     return list(page["trace_id"].filter(pc.invert(page["too_large"])).to_pylist())
 
 
-@operation
+@read_operation
 def read_spans(service: Service, trace_ids: list[str], first_batch: int = 0, batch: int = 2**62) -> pa.Table:
     """The spans as they were sent, and of an oversized trace its most telling ones.
 

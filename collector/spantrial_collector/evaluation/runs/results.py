@@ -4,7 +4,7 @@ import pyarrow as pa
 
 from spantrial_collector.evaluation.runs.lifecycle import check_limit, get_run
 from spantrial_collector.evaluation.runs.models import Run, Summary
-from spantrial_collector.store.service import Service, operation
+from spantrial_collector.store.service import Service, read_operation
 from spantrial_collector.store.sql_files import sql_file
 from spantrial_evalrules.errors import NotFound, listing
 from spantrial_evalrules.runs.crashes import CRASH_REASON, overruled_statuses
@@ -29,7 +29,7 @@ def graded_sql(service: Service, run: Run) -> str:
     return sql.format(run=run.number, overruled=overruled, crash_reason=f"'{CRASH_REASON}'")
 
 
-@operation
+@read_operation
 def summarise_run(service: Service, run_id: str) -> Summary:
     run, per_rule = get_run(service, run_id), []
     sql = sql_file(__file__, "summary").format(graded=graded_sql(service, run))
@@ -59,7 +59,7 @@ def _text_hint(service: Service, run: Run) -> str | None:
     )
 
 
-@operation
+@read_operation
 def read_members(service: Service, run_id: str) -> pa.Table:
     """The run's traces, in its order."""
     return service.database.read(
@@ -69,7 +69,7 @@ def read_members(service: Service, run_id: str) -> pa.Table:
     )
 
 
-@operation
+@read_operation
 def read_verdicts(
     service: Service,
     run_id: str,

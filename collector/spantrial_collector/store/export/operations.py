@@ -7,7 +7,7 @@ import pyarrow as pa
 from spantrial_collector.store.queries.limits import RunningQuery
 from spantrial_collector.store.queries.operations import query, stream
 from spantrial_collector.store.rows import SENT_COLUMNS
-from spantrial_collector.store.service import Service, operation
+from spantrial_collector.store.service import Service, read_operation
 from spantrial_evalrules.errors import NotFound, listing
 
 _OF_TRACES = "trace_id in (select trace_id from chosen)"
@@ -27,14 +27,14 @@ TABLES = {
 }
 
 
-@operation
+@read_operation
 def export_table(service: Service, table: str, where: str | None = None) -> pa.RecordBatchReader:
     """`where` is a SQL condition on `traces`."""
     check_table(table)
     return _rows(service, _SCORES if table == "scores" else f"select * from {table}", TABLES[table], where)
 
 
-@operation
+@read_operation
 def export_spans(service: Service, where: str | None = None) -> pa.RecordBatchReader:
     """The spans as they were sent."""
     return _rows(service, f"select {SENT_COLUMNS} from stored_spans", f"stored_spans.{_OF_TRACES}", where)

@@ -12,7 +12,7 @@ from spantrial_collector.store.database import Cursor
 from spantrial_collector.store.deletion import delete_chosen
 from spantrial_collector.store.file import DAMAGED_SUFFIX, rewrite
 from spantrial_collector.store.reserve import RESERVE_BYTES, free_bytes
-from spantrial_collector.store.service import Service, operation
+from spantrial_collector.store.service import Service, operation, read_operation
 from spantrial_collector.store.spool import SUFFIX
 from spantrial_collector.store.sql_files import sql_file
 from spantrial_evalrules.errors import InvalidInput, Unavailable
@@ -86,7 +86,7 @@ def prune(
     return replace(pruned, archives=list(archives))
 
 
-@operation
+@read_operation
 def count_pseudonyms(service: Service) -> dict[str, int]:
     """How many users, and how many sessions, are known only by what a mask made of their id."""
     counts = (

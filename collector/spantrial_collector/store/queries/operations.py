@@ -11,10 +11,10 @@ from spantrial_collector.store.queries.large_values import bound_large_values
 from spantrial_collector.store.queries.limits import RunningQuery, time_limit
 from spantrial_collector.store.queries.parameters import decode
 from spantrial_collector.store.queries.trace_lookup import restrict_to_trace
-from spantrial_collector.store.service import Service, operation
+from spantrial_collector.store.service import Service, read_operation
 
 
-@operation
+@read_operation
 def query(
     service: Service, sql: str, params: list[Any] | dict[str, Any] | None = None
 ) -> pa.RecordBatchReader:
