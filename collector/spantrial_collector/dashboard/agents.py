@@ -33,6 +33,7 @@ def index(request: PageRequest) -> Response:
     monitored = {monitor.agent_id for monitor in all_monitors(request.service.database)}
     unseen = sorted(monitored - {row["agent_id"] for row in agents})
     request.live |= not agents
+    request.watching = True
     return request.page("agents", agents=agents, monitored=monitored, unseen=unseen)
 
 
@@ -43,6 +44,7 @@ def agent(request: PageRequest) -> Response:
     monitors = [each for each in all_monitors(request.service.database) if each.agent_id == agent_id]
     if not (traffic or monitors or request.live):
         raise NotFound(f"No trace of an agent named {agent_id!r} has come.")
+    request.watching = True
     return request.page(
         "agent",
         agent_id=agent_id,

@@ -76,7 +76,9 @@ class Flips:
 def compare(request: PageRequest) -> Response:
     comparison = _comparison(request)
     flips = Flips(request, comparison)
-    shown = request.paged(FLIPS_A_PAGE, lambda offset, limit: flips.between(offset, offset + limit))
+    shown = request.paged(
+        FLIPS_A_PAGE, lambda offset, limit: flips.between(offset, offset + limit), flips.count
+    )
     metrics = dict.fromkeys([*RULE_METRICS, *MEASURES, comparison.metric])
     return request.page("compare", comparison=comparison, metrics=metrics, shown=shown)
 

@@ -40,6 +40,7 @@ def page(request: PageRequest) -> Response:
     return request.page(
         "list",
         what=what,
+        found=found,
         rows=[texts[row["trace_id"]] | row for row in found if row["trace_id"] in texts],
         choices={
             "agent": sorted({row["agent_id"] for row in names} - {None}),

@@ -13,6 +13,7 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 from spantrial_collector.dashboard import assets, formats
 from spantrial_collector.dashboard.page_cache import WAIT_SECONDS, PageCache
+from spantrial_collector.dashboard.paging import Paged
 from spantrial_collector.server.access import Keys, can_write
 from spantrial_collector.store.database import Params
 from spantrial_collector.store.service import Service
@@ -43,8 +44,9 @@ class PageRequest:
         self.service: Service = http.app.state.service
         self.keys: Keys = http.app.state.keys
         self.can_write = can_write(http)  # false for a read key, whose pages offer no action
-        self.live = False  # something on the page is about to change, so the browser polls
-        self.skipped, self.more = 0, False  # rows before this page of a list, and whether any follow it
+        # The browser asks for the page again, and redraws what changed, while either of these is set.
+        self.live = False  # work is under way, so it asks at once
+        self.watching = False  # the page follows traffic, so it asks every few seconds
         self._deadline = time.monotonic() + WAIT_SECONDS
 
     def text(self, name: str) -> str:
@@ -103,12 +105,19 @@ class PageRequest:
         key = sql, *(params or {}).items()
         return self.cached(_queries, key, self.traces_stamp, partial(self.rows, sql, params))
 
-    def paged(self, size: int, read: Callable[[int, int], Sequence[T]]) -> Sequence[T]:
-        """The page that was asked for, from `read(offset, limit)`."""
-        self.skipped = (self.position("page") - 1) * size
-        rows = read(self.skipped, size + 1)
-        self.more = len(rows) > size
-        return rows[:size]
+    def paged(
+        self,
+        size: int,
+        rows: Sequence[T] | Callable[[int, int], Sequence[T]],
+        total: int | None = None,
+        name: str = "page",
+    ) -> Paged[T]:
+        """The page that the parameter `name` asks for, of a whole list or from `rows(offset, limit)`."""
+        number = self.position(name)
+        offset = (number - 1) * size
+        if callable(rows):
+            return Paged(rows(offset, size + 1), name, number, size, total)
+        return Paged(rows[offset : offset + size + 1], name, number, size, len(rows))
 
     def link(self, path: str | None = None, /, **changes: object) -> str:
         """This view's address, with some parameters changed."""

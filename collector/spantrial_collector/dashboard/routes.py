@@ -85,6 +85,8 @@ def _route(path: str, view: View, method: str) -> Route:
         finally:
             listener.cancel()
         response.headers.update(HEADERS)
+        if response.status_code == 303 and "x-spantrial-form" in http.headers:
+            response.status_code = 204  # a script cannot read where a redirect leads without following it
         return response
 
     return Route(path, endpoint, methods=[method])

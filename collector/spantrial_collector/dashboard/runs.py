@@ -46,9 +46,9 @@ def run(request: PageRequest) -> Response:
     )
     traces = traces_by_id(request.service, [row["asked_in"] for row in verdicts], "left(input, 200) as input")
     request.live |= is_running(summary.run)
-    rows = [traces.get(row["asked_in"], {"input": None}) | row for row in verdicts]
+    verdicts[:] = [traces.get(row["asked_in"], {"input": None}) | row for row in verdicts]
     return request.page(
-        "run", run=summary.run, per_rule=summary.per_rule, rule=rule, shown=shown, verdicts=rows
+        "run", run=summary.run, per_rule=summary.per_rule, rule=rule, shown=shown, verdicts=verdicts
     )
 
 

@@ -61,11 +61,11 @@ def session(request: PageRequest) -> Response:
     """Named by any of its turns, since one session id may serve several agents and versions."""
     named = read_trace(request.service, request.required("trace"))
     ids = turn_ids(request.service, named)
-    if not (shown := request.paged(TURNS_A_PAGE, lambda offset, limit: ids[offset : offset + limit])):
+    if not (shown := request.paged(TURNS_A_PAGE, ids)):
         raise NotFound(f"This session ends at turn {len(ids):,}.")
     verdicts = {(v["trace_id"], v["rule_name"]): v for v in reversed(read_verdicts(request.service, shown))}
     turns, latest = read_traces(request.service, shown), list(verdicts.values())[::-1]
-    return request.page("session", named=named, count=len(ids), turns=turns, verdicts=latest)
+    return request.page("session", named=named, count=len(ids), shown=shown, turns=turns, verdicts=latest)
 
 
 def _waterfall(spans: Sequence[Span]) -> list[Bar]:

@@ -8,17 +8,11 @@ import pytest
 
 import spantrial as st
 from testkit.collector import COMMAND, Collector
-from tests.support.pages import Site, chromium
+from tests.support.pages import Site
 from tests.support.store import store_traces
 
 expect = pytest.importorskip("playwright.sync_api").expect
 expect.set_options(timeout=30_000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as launched:
-        yield launched
 
 
 @pytest.fixture(scope="module")
@@ -31,16 +25,6 @@ def demo(browser):
         finally:
             process.terminate()
     assert process.returncode == 0
-
-
-@pytest.fixture
-def page(browser):
-    problems, opened = [], browser.new_page()
-    opened.on("console", lambda message: problems.append(message.text))
-    opened.on("pageerror", problems.append)
-    yield opened
-    opened.close()
-    assert not problems
 
 
 def press(page, key):
@@ -93,7 +77,7 @@ def test_attaching_a_rule(demo, page):
     for box in page.locator("[name=rule][checked]").all():
         box.uncheck()
     page.get_by_label("SQL rule").fill("length(output) < 90")
-    page.get_by_label("Its name").fill("brief")
+    page.get_by_label("Its name", exact=True).fill("brief")
     page.get_by_label("Monitor's name").fill("length")
     page.locator("[name=trigger_mode]").select_option("on_trace_end")
     page.get_by_label("Score the stored traces too").check()
@@ -107,6 +91,21 @@ def test_attaching_a_rule(demo, page):
     page.on("dialog", lambda dialog: dialog.accept())
     card.get_by_role("button", name="Detach").click()
     expect(card).to_have_count(0)
+
+
+def test_a_refusal_shows_in_the_form_and_a_double_click_sends_it_once(demo, page):
+    page.goto(demo)
+    page.get_by_role("link", name="Start a run").click()
+    page.locator("[name=name]").fill("only once")
+    page.get_by_label("Sample (%)").fill("0")
+    page.get_by_role("button", name="Start").click()
+    expect(page.locator("#start [role=alert]")).to_contain_text("“Sample (%)” must be")
+    expect(page.get_by_label("Sample (%)")).to_be_focused()
+    page.get_by_label("Sample (%)").fill("1")
+    page.get_by_role("button", name="Start").evaluate("button => { button.click(); button.click() }")
+    expect(page.locator("h1")).to_contain_text("only once")
+    go(page, "Runs")
+    expect(page.get_by_role("link", name="only once")).to_have_count(1)
 
 
 def test_starting_a_run_and_comparing_it(demo, page):

@@ -62,7 +62,9 @@ def two_runs(answers, rules, **fields):
 
 def test_with_no_data_every_page_says_how_to_send_some(site):
     for path in "/", "/runs", "/traces", "/sessions", "/label", "/sql":
-        assert f'endpoint="{site.url}"' in site.peek(path).text
+        while (page := site.peek(path)).status == 202:
+            pass
+        assert f'endpoint="{site.url}"' in page.text
 
 
 def test_markup_stays_text_and_odd_ids_work_on_every_page(site):
