@@ -33,7 +33,7 @@ COPIES = {
     "stored_traces": """
         md5(trace_id || $copy) as trace_id, id_tail(md5(trace_id || $copy)) as id_tail,
         session_id || '-' || $copy as session_id, md5(case_id || trace_id || $copy) as case_id,
-        input || ' #' || hash(trace_id, $copy) % 1000000 as input,
+        split_part(input, ' | ', 1) || ' | ' || $texts[1 + (hash(trace_id, $copy) % len($texts))::int] as input,
         start_ns + $copy * 86400000000000 as start_ns,
         first_batch + $copy * 1000 as first_batch, batch + $copy * 1000 as batch""",
     "stored_spans": "md5(trace_id || $copy) as trace_id, batch + $copy * 1000 as batch",
@@ -153,16 +153,18 @@ def fill(folder, count):
     for version, fault in ("v1", None), ("v2", "argument"):
         chats, chance = shop(min(count, SEED_TRACES), version, fault), random.Random(version)
         record(
-            [replace(c, request=f"{c.request}. {chance.choice(requests)['text']}") for c in chats], version
+            [replace(c, request=f"{c.request} | {chance.choice(requests)['text']}") for c in chats], version
         )
     st.sql("from traces limit 1")
+    texts = {"texts": [each["text"] for each in requests]}
     with closing(Service(folder)) as service:
         for table, changes in COPIES.items():
             seed = service.database.read(f"from {table}")
             for copy in range(1, count // SEED_TRACES):
                 with service.database.transaction(seed=seed) as cursor:
                     cursor.execute(
-                        f"insert into {table} select * replace ({changes}) from seed", {"copy": copy}
+                        f"insert into {table} select * replace ({changes}) from seed",
+                        {"copy": copy} | (texts if "$texts" in changes else {}),
                     )
     evaluated("v1"), evaluated("v2")
 

@@ -1,7 +1,9 @@
 """Finding stored runs, waiting for them and comparing them."""
 
+import logging
 import time
 from dataclasses import replace
+from functools import partial
 
 from spantrial.client import service
 from spantrial.progress import progress_bar
@@ -10,11 +12,13 @@ from spantrial_collector.evaluation.runs.lifecycle import get_run
 from spantrial_collector.evaluation.runs.models import Run
 from spantrial_collector.store.service import Client
 from spantrial_evalrules.compare.comparison import Comparison
-from spantrial_evalrules.compare.lazy import LazyList
+from spantrial_evalrules.compare.lazy import Deferred, LazyList
 from spantrial_evalrules.compare.options import Options
-from spantrial_evalrules.errors import InvalidInput
+from spantrial_evalrules.errors import InvalidInput, SpantrialError
 
 LONGEST_POLL_SECONDS = 0.5
+GROUPS_FROM = 30  # conversations a side, below which a comparison does not search them for groups
+_log = logging.getLogger("spantrial")
 
 RunRef = str | Run  # a run, its id, or the name of the newest run that has it
 
@@ -71,8 +75,11 @@ def compare_stored(a: RunRef, b: RunRef, options: Options) -> Comparison:
 
 
 def with_all_flips(client: Client, comparison: Comparison, options: Options) -> Comparison:
-    """The store answers with the first flips; this fetches the rest if they are read."""
+    """The store answers with the first flips; this fetches the rest, and the worse groups, if read."""
     runs = str(comparison.a.run_id), str(comparison.b.run_id)
+    if min(comparison.a.sessions, comparison.b.sessions) >= GROUPS_FROM:
+        search = partial(_worse_groups, client, *runs, replace(options, threshold=comparison.threshold))
+        comparison = replace(comparison, worse_groups=Deferred(search))
     total = comparison.flips_regressed + comparison.flips_fixed
     if total == len(comparison.flips):
         return comparison
@@ -82,3 +89,14 @@ def with_all_flips(client: Client, comparison: Comparison, options: Options) -> 
         comparison.flips,
     )
     return replace(comparison, flips=flips)
+
+
+def _worse_groups(client: Client, a: str, b: str, options: Options) -> list[str]:
+    from spantrial_collector.evaluation.explanations.operations import explain
+    from spantrial_evalrules.explain.report import Wording
+
+    try:
+        return Wording(client.call(explain, a, options, b, brief=True)).worse_groups()
+    except SpantrialError as error:  # the verdict must still print, if the store has gone since
+        _log.warning("Groups of requests that got worse were not searched for. %s", error)
+        return []

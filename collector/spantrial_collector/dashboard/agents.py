@@ -7,6 +7,7 @@ from starlette.responses import Response
 
 from spantrial_collector.dashboard import rule_form
 from spantrial_collector.dashboard.compare import comparison_without_flips
+from spantrial_collector.dashboard.explanations import Explained, explained
 from spantrial_collector.dashboard.overview import MonitorCard, Traffic, read_monitor_card, read_traffic
 from spantrial_collector.dashboard.page_cache import PageCache, Pending
 from spantrial_collector.dashboard.request import PageRequest, go_to
@@ -81,8 +82,8 @@ def change(request: PageRequest) -> Response:
 
 def _card(
     request: PageRequest, monitor: Stored, traffic: Traffic | None
-) -> tuple[MonitorCard | None, Comparison | None]:
-    """A monitor's state and its drift, as far as they are ready."""
+) -> tuple[MonitorCard | None, Comparison | None, Explained | None]:
+    """A monitor's state, its drift and the explanation of that, as far as they are ready."""
     service, card = request.service, None
     drawn = traffic and (traffic.interval, traffic.periods[-1], *traffic.styles)
     key = monitor.monitor, monitor.paused, monitor.trigger_mode, monitor.sample_pct, request.text("per")
@@ -92,8 +93,12 @@ def _card(
         card = request.cached(_cards, key, (stamp, drawn, request.traces_stamp), read)
         request.live |= card.monitor.waiting > 0 and not monitor.paused
         if not card.runs:
-            return card, None
+            return card, None, None
         a, b = (get_run(service, run_id) for run_id in card.runs)
-        return card, comparison_without_flips(request, a, b, monitor.options())
+        return (
+            card,
+            comparison_without_flips(request, a, b, monitor.options()),
+            explained(request, a, b, monitor.options()),
+        )
     request.live = True
-    return card, None
+    return card, None, None

@@ -1,22 +1,22 @@
 """Two runs compared, and one of their flips."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import accumulate
 
 from starlette.responses import HTMLResponse, Response
 
+from spantrial_collector.dashboard.compared_runs import key_and_stamp, runs_and_options
+from spantrial_collector.dashboard.explanations import explained
 from spantrial_collector.dashboard.fetch import with_conversation
 from spantrial_collector.dashboard.page_cache import PageCache, Pending
 from spantrial_collector.dashboard.request import PageRequest
-from spantrial_collector.dashboard.runs import is_running
 from spantrial_collector.evaluation.comparisons.operations import compare_stored
-from spantrial_collector.evaluation.runs.lifecycle import get_run
 from spantrial_collector.evaluation.runs.models import Run
 from spantrial_evalrules.compare.comparison import Comparison
 from spantrial_evalrules.compare.options import MEASURES, RULE_METRICS, Options
-from spantrial_evalrules.errors import InvalidInput, NotFound
+from spantrial_evalrules.errors import NotFound
 from spantrial_evalrules.explain.difference import first_difference
 from spantrial_evalrules.report.data import FLIPS_INCLUDED
 from spantrial_evalrules.report.html import to_html
@@ -35,14 +35,7 @@ def comparison_without_flips(request: PageRequest, a: Run, b: Run, options: Opti
         whole = compare_stored(request.service, a.id, b.id, options)
         return replace(whole, flips=[], per_task=whole.per_task[:])
 
-    return request.cached(_without_flips, *_key_and_stamp(request, a, b, options), work)
-
-
-def _key_and_stamp(request: PageRequest, a: Run, b: Run, options: Options) -> tuple[Hashable, Hashable]:
-    # A new label or a prune makes a cached comparison wrong, not only old, so both are in the key.
-    [labels] = request.rows("select count(*), max(labelled_at) from labels")
-    progress = ((run.status, run.matched, run.trace_count, run.traces_done) for run in (a, b))
-    return (a.id, b.id, options, a.pruned, b.pruned, *labels.values()), tuple(progress)
+    return request.cached(_without_flips, *key_and_stamp(request, a, b, options), work)
 
 
 class Flips:
@@ -80,12 +73,16 @@ def compare(request: PageRequest) -> Response:
         FLIPS_A_PAGE, lambda offset, limit: flips.between(offset, offset + limit), flips.count
     )
     metrics = dict.fromkeys([*RULE_METRICS, *MEASURES, comparison.metric])
-    return request.page("compare", comparison=comparison, metrics=metrics, shown=shown)
+    words = explained(request, *runs_and_options(request))
+    return request.page("compare", words=words, comparison=comparison, metrics=metrics, shown=shown)
 
 
 def report(request: PageRequest) -> Response:
     saved_as = {"content-disposition": 'attachment; filename="comparison.html"'}
-    return HTMLResponse(to_html(_comparison(request)), headers=saved_as)
+    comparison, words = _comparison(request), explained(request, *runs_and_options(request))
+    if words is None:
+        raise Pending
+    return HTMLResponse(to_html(replace(comparison, worse_groups=words.worse_groups())), headers=saved_as)
 
 
 def flip(request: PageRequest) -> Response:
@@ -116,16 +113,6 @@ def _find(request: PageRequest, flips: Flips) -> tuple[int, EvalCompareFlip]:
 
 
 def _comparison(request: PageRequest) -> Comparison:
-    if not (request.text("a") and request.text("b")):
-        raise InvalidInput("Choose a baseline and a candidate on the Runs page.")
-    a, b = (get_run(request.service, request.text(side)) for side in "ab")
-    options = Options(
-        metric=request.text("metric") or "pass_rate",
-        threshold=request.number("threshold"),
-        by=request.text("by").strip() or None,
-        guards=request.text("guards"),
-    )
-    if is_running(a) or is_running(b):
-        raise Pending
+    a, b, options = runs_and_options(request)
     work = partial(compare_stored, request.service, a.id, b.id, options)
-    return request.cached(_comparisons, *_key_and_stamp(request, a, b, options), work)
+    return request.cached(_comparisons, *key_and_stamp(request, a, b, options), work)

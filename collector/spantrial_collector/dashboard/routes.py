@@ -12,7 +12,18 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route, Router
 
-from spantrial_collector.dashboard import agents, assets, compare, console, labels, lists, login, runs, traces
+from spantrial_collector.dashboard import (
+    agents,
+    assets,
+    compare,
+    console,
+    explanations,
+    labels,
+    lists,
+    login,
+    runs,
+    traces,
+)
 from spantrial_collector.dashboard.page_cache import Pending
 from spantrial_collector.dashboard.request import PageRequest
 from spantrial_collector.server.access import permission
@@ -50,6 +61,8 @@ PAGES: dict[str, View] = {
     "/compare": compare.compare,
     "/compare/report": compare.report,
     "/flip": compare.flip,
+    "/explain": explanations.one_run,
+    "/slice": explanations.slice_page,
     "/traces": lists.page,
     "/sessions": lists.page,
     "/trace": traces.trace,

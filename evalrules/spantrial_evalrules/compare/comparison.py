@@ -26,6 +26,8 @@ class Comparison(Findings):
         rises: Cost and p95 duration, where they have no guard and clearly rose by over 25%.
         split: If `st.split` randomised the traffic, its shares as stated and as seen.
         notes: What to bear in mind.
+        worse_groups: Of stored runs, kinds of request that got worse, whatever the total did. They are
+            searched for when first read, and do not affect the verdict.
         by: What the segments are.
         drift: Of live runs, "better", "worse", "no worse" or "wait".
         sessions_needed: More sessions of B that would decide it; of both, if `sessions_needed_of_each`.

@@ -1,6 +1,7 @@
-"""A long result that is read a page at a time."""
+"""Results that are read only when they are needed, and if long a page at a time."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 from typing import TypeVar, overload
 
 T = TypeVar("T")
@@ -58,3 +59,29 @@ class LazyList(Sequence[T]):
             return self._head[start:stop]
         pages = (self._load(at, min(at + LARGEST_PAGE, stop)) for at in range(start, stop, LARGEST_PAGE))
         return [item for page in pages for item in page]
+
+
+class Deferred(Sequence[T]):
+    """Behaves as a list, which `load` gives when it is first read."""
+
+    def __init__(self, load: Callable[[], list[T]]) -> None:
+        self._load = cache(load)
+
+    def __len__(self) -> int:
+        return len(self._load())
+
+    @overload
+    def __getitem__(self, index: int) -> T: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[T]: ...
+    def __getitem__(self, index: int | slice) -> T | list[T]:
+        return self._load()[index]
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Sequence) and self._load() == list(other)
+
+    def __reduce__(self) -> tuple[type[list[T]], tuple[list[T]]]:
+        return list, (self._load(),)
+
+    def __repr__(self) -> str:
+        return repr(self._load())

@@ -110,7 +110,7 @@ class Behaviours:
                 harm = max(float(b - a) * link, 0.0)
                 usual = fact.kind not in OF_A_CALL and _marks_failures(baseline, holds ^ (not more))
                 found.append(Behaviour(fact, holds, more, z, design.p_value(z) * tests, link, harm, usual))
-        return self._causes(found, sides, most)
+        return list(map(self._spelled, self._causes(found, sides, most)))
 
     def commonest_error(self, tool: str, among: Bools) -> str:
         messages = {
@@ -122,7 +122,13 @@ class Behaviours:
 
     def _fact(self, column: int) -> Fact:
         known = len(self._facts.names)
-        return self._facts.names[column] if column < known else self._phrases.fact(column - known)
+        return self._facts.names[column] if column < known else Fact("phrase", "", str(column - known))
+
+    def _spelled(self, behaviour: Behaviour) -> Behaviour:
+        """Phrases go by their number until they are told, since spelling one out is slow."""
+        fact = behaviour.fact
+        fact = self._phrases.fact(int(fact.detail)) if fact.kind == "phrase" else fact
+        return replace(behaviour, fact=fact, echoes=list(map(self._spelled, behaviour.echoes)))
 
     def _given(self, fact: Fact) -> Bools | None:
         """Where its tools were called. An argument has not changed just because its tool is called less."""

@@ -7,6 +7,7 @@ correction from the residuals of whole units. That also covers pairs, whose resi
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -42,8 +43,15 @@ class Observations:
         parts = self.weight, self.weight * self.value, self.weight**2
         return np.stack([part * side for side in (~self.in_b, self.in_b) for part in parts], axis=1)
 
+    @cached_property
+    def sums(self) -> Floats:
+        """Of `columns`."""
+        b_weight = self.weight * self.in_b
+        sides = self.weight - b_weight, b_weight
+        return np.array([each for w in sides for each in (w.sum(), dot(w, self.value), dot(w, w))])
+
     def means(self) -> "Means":
-        return Means.of(self.columns().sum(axis=0))
+        return Means.of(self.sums)
 
 
 class Means(NamedTuple):
@@ -56,9 +64,12 @@ class Means(NamedTuple):
 
     @classmethod
     def of(cls, sums: Floats) -> "Means":
-        a_weight, a_sum, a_squares, b_weight, b_sum, b_squares = np.maximum(sums.T, 0)
+        # A difference of sums leaves a residue where nothing is left.
+        a_weight, a_sum, a_squares, b_weight, b_sum, b_squares = np.where(sums.T > 1e-9, sums.T, 0)
         a, b = np.clip(a_sum / (a_weight + TINY), 0, 1), np.clip(b_sum / (b_weight + TINY), 0, 1)
-        return cls(a, b, a_weight**2 / (a_squares + TINY), b_weight**2 / (b_squares + TINY))
+        sides = (a_weight, a_squares), (b_weight, b_squares)
+        sizes = (weight**2 / np.where(squares > 0, squares, np.inf) for weight, squares in sides)
+        return cls(a, b, *sizes)
 
     @property
     def information(self) -> Floats:

@@ -75,7 +75,8 @@ class TwoRuns:
         return group._replace(a=self._expected(group.a, rest))
 
     def group_z(self, seen: Observations, members: Bools) -> float:
-        group, rest = seen.take(members), seen.take(~members).means()
+        group = seen.take(np.flatnonzero(members))
+        rest = Means.of(seen.sums - group.sums)
         # What is expected of the group is known only as well as the rest shows it.
         known = rest.information / (rest.information + group.means().information + TINY)
         return drop_z(group, lambda a: self._expected(a, rest)) * float(np.sqrt(known))

@@ -18,7 +18,7 @@ from spantrial_evalrules.explain.search import Search
 from spantrial_evalrules.explain.source import Conversations, Source
 from spantrial_evalrules.runs.table import RunTable
 
-PROMPTS_READ = 12  # conversations a side
+PROMPTS_READ = 40  # conversations a side
 
 
 def explain(
@@ -99,4 +99,6 @@ def _searched(found: Explanation, search: Search) -> Explanation:
 def _prompts(conversations: Conversations) -> Iterator[dict[str, list[str]]]:
     for side, source in enumerate(conversations.sources):
         numbers = np.arange(*conversations.starts[side : side + 2])
-        yield source.prompts(conversations.keys(side, numbers[:: len(numbers) // PROMPTS_READ + 1]))
+        # Neighbours are quick to read. Those in the middle are unlikely to be from a trial run or a rollback.
+        middle = numbers[max((len(numbers) - PROMPTS_READ) // 2, 0) :][:PROMPTS_READ]
+        yield source.prompts(conversations.keys(side, middle))

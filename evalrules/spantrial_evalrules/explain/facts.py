@@ -16,7 +16,7 @@ FEWEST_HOLDERS = 5  # no rarer fact could stand out from a search
 class Facts:
     names: list[Fact]
     members: sparse.csc_array  # a row for each conversation, a column for each fact
-    steps: dict[str, float]  # by tool, the mean number of calls before it
+    steps: dict[str, float]  # by tool, how late in a conversation it is called
 
     @classmethod
     def of(cls, count: int, places: Ints, table: pa.Table) -> "Facts":

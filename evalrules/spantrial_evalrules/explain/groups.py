@@ -87,7 +87,7 @@ class _Search:
         """By term, how far the conversations `within` that have it stand out. Of the likeliest only."""
         by_term = self._requests.by_term
         sums = sums_by_column(by_term, self._columns * within[:, None])[candidates]
-        group, rest = Means.of(sums), Means.of(self._columns.sum(axis=0) - sums)
+        group, rest = Means.of(sums), Means.of(self._seen.sums - sums)
         known = rest.information / (rest.information + group.information + 1e-9) if rest.a_size.any() else 1
         rough = self._design.against_rest(group, rest).rough_z() * np.sqrt(known)
         likeliest = np.flatnonzero(candidates)[np.argsort(-rough, kind="stable")[:FULLY_TESTED]]

@@ -9,10 +9,12 @@ from scipy import sparse
 
 from spantrial_evalrules.explain.facts import FEWEST_HOLDERS
 from spantrial_evalrules.explain.source import Fact
-from spantrial_evalrules.explain.terms import NOT_WORDS, split_words
+from spantrial_evalrules.explain.terms import split_words
 from spantrial_evalrules.stats.arrays import Ints
 
 WORDS, MOST_WORDS = 3, 20
+# Punctuation, emoji and ids. Classes such as \pL would take RE2 a second to compile.
+BETWEEN_WORDS = r"(?:[[:punct:]\s¡-¿\x{2000}-\x{303f}\x{ff00}-\x{ff20}\x{1f000}-\x{1faff}]|\S*\d\S*)*"
 SHARED_BY = 0.9  # of the uses of the three words
 
 
@@ -48,6 +50,6 @@ class Phrases:
                     break
                 starts, length = starts[fits] - backwards, length + 1
         words = self._words.spellings.take(code[starts[0] : starts[0] + length]).to_pylist()
-        pattern = "(?i)" + f"(?:{NOT_WORDS}|')*".join(word.replace("'", "['’]") for word in words)
+        pattern = "(?i)" + BETWEEN_WORDS.join(word.replace("'", "['’]") for word in words)
         found = pc.extract_regex(self._answers.take([text[starts[0]]]), f"(?P<phrase>{pattern})")[0].as_py()
         return Fact("phrase", re.sub(r"\d+", "#", found["phrase"]) if found else " ".join(words), pattern)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from math import isnan
+from typing import TypeVar
 
 import orjson
 
@@ -13,6 +14,8 @@ from spantrial_evalrules.report.outline import CHANGES_SHOWN, changed_values
 from spantrial_evalrules.report.text import sections_as_text
 from spantrial_evalrules.report.word_diff import Parts, word_diff
 from spantrial_evalrules.report.wording import Figures, counted, p_equals, percent, shortened
+
+A = TypeVar("A", bound=Account)
 
 IDS_IN_JSON = 1_000  # of each side of a slice
 QUOTED, CONTEXT = 80, 40  # characters
@@ -55,6 +58,14 @@ class Wording:
         said = f"The unit is the {found.unit}. Chance alone gives any finding at most {level} of the time."
         sampled = f" The search read a sample of {found.searched:,} conversations; the figures are of all."
         return said + sampled * (found.searched < found.conversations)
+
+    def worse_groups(self) -> list[str]:
+        """As a comparison's report lists them."""
+        return [
+            f"{each.label}: {self.change(each)}, on {_share(each.traffic_share)} of the traffic"
+            for each in self.groups
+            if each.delta < 0
+        ]
 
     def no_group(self) -> str:
         overall = self.found.overall
@@ -164,12 +175,16 @@ def to_html(found: Account, template: str = "explanation_document.html") -> str:
 
 
 def to_json(found: Account) -> str:
+    shorter = with_fewer_ids(found, IDS_IN_JSON)
+    return orjson.dumps(shorter, option=orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE).decode()
+
+
+def with_fewer_ids(found: A, count: int) -> A:
     def cut(each: Slice) -> Slice:
-        a_ids, b_ids = each.a_trace_ids[:IDS_IN_JSON], each.b_trace_ids[:IDS_IN_JSON]
+        a_ids, b_ids = each.a_trace_ids[:count], each.b_trace_ids[:count]
         return replace(each, a_trace_ids=a_ids, b_trace_ids=b_ids, behaviours=list(map(cut, each.behaviours)))
 
-    shorter = replace(found, slices=list(map(cut, found.slices)))
-    return orjson.dumps(shorter, option=orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE).decode()
+    return replace(found, slices=list(map(cut, found.slices)))
 
 
 def _group_lines(words: Wording, group: Slice) -> Iterator[str]:

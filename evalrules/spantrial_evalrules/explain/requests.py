@@ -15,6 +15,7 @@ from spantrial_evalrules.explain.terms import Vocabulary, unit_vectors
 from spantrial_evalrules.stats.arrays import Ints
 
 FOLDS = 5
+AT_ONCE = 50_000  # requests
 UNEVEN_BELOW = 0.01  # the p-value from which a tag's values differ by version
 MOST_TAGS = 500  # values; the commonest are searched
 
@@ -33,12 +34,7 @@ class Requests:
     ) -> None:
         """Tags and attributes whose kind is not `trusted` count only if both versions have the same mix."""
         self._conversations, self.numbers, self._units = conversations, numbers, seen.unit
-        places, table = conversations.read(
-            numbers, lambda source, keys: pa.concat_tables(source.requests(keys))
-        )
-        at = np.full(len(numbers), len(table))
-        at[places] = np.arange(len(table))
-        self.texts = pa.concat_arrays([*table["text"].chunks, pa.array([""])]).take(at)
+        self.texts = self._texts(numbers)
         read = conversations.read(numbers, lambda source, keys: source.facts(keys, ["tag", "attribute"]))
         facts = Facts.of(len(numbers), *read)
         self.affected = _uneven(facts, seen.take(numbers), trusted)
@@ -56,14 +52,16 @@ class Requests:
         """The features of all conversations, a part at a time. Of the tags, they have only these."""
         conversations = self._conversations
         held = {self.vocabulary.tags.index(tag): conversations.holders(tag) for tag in tags}
-        for side, source in enumerate(conversations.sources):
-            for part in source.requests(None):
-                numbers, table = conversations.numbered(side, part)
-                own = {at: holds[numbers] for at, holds in held.items()}
-                yield (
-                    numbers,
-                    self._features(self.vocabulary.rows(table["text"].combine_chunks(), own), numbers),
-                )
+        for start in range(0, len(conversations), AT_ONCE):
+            numbers = np.arange(start, min(start + AT_ONCE, len(conversations)))
+            own = {at: holds[numbers] for at, holds in held.items()}
+            yield numbers, self._features(self.vocabulary.rows(self._texts(numbers), own), numbers)
+
+    def _texts(self, numbers: Ints) -> pa.Array:
+        places, table = self._conversations.read(numbers, lambda source, keys: source.requests(keys))
+        at = np.full(len(numbers), len(table))
+        at[places] = np.arange(len(table))
+        return pa.concat_arrays([*table["text"].chunks, pa.array([""], table["text"].type)]).take(at)
 
     def _features(self, terms: sparse.csr_array, numbers: Ints) -> Features:
         return Features(terms, unit_vectors(terms, self.idf), self._units[numbers] % FOLDS)

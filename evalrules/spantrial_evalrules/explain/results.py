@@ -51,7 +51,8 @@ class Slice:
         traffic_share: Of all conversations, those in the slice.
         rate_with: The metric in its conversations, and `rate_without` in the others, within each version.
         a_conversations: How many it has.
-        a_trace_ids: Every turn of them.
+        a_trace_ids: Every turn of them, the worst conversations first. Of a behaviour that became rarer,
+            B's are those of the conversations that lack it.
         a_run_id: The run that they are in, if it is stored.
         examples: From both sides.
         behaviours: Of a group of requests, what the agent does differently inside it.

@@ -77,15 +77,13 @@ class Search:
         insides = [self._for_behaviours(each.design, each.members, TURNS_READ_A_GROUP) for each in groups]
         numbers = np.unique(np.concatenate([general, *insides]))
         behaviours = Behaviours(self._conversations, numbers, self.requests.affected)
+        searched = np.isin(numbers, general)
+        overall = list(self._behaviour_slices(behaviours, lead, everything, searched, MOST_BEHAVIOURS))
         for at, each in enumerate(groups):
-            inside = self._behaviour_slices(
-                behaviours, each.design, each.members, each.members[numbers], MOST_INSIDE
-            )
+            searched = each.members[numbers]
+            inside = self._behaviour_slices(behaviours, each.design, each.members, searched, MOST_INSIDE)
             named = [replace(found, name=f"{at + 1}.{number}") for number, found in enumerate(inside, 1)]
             slices[at] = replace(slices[at], behaviours=named)
-        overall = self._behaviour_slices(
-            behaviours, lead, everything, np.isin(numbers, general), MOST_BEHAVIOURS
-        )
         slices += [replace(found, name=str(number)) for number, found in enumerate(overall, len(groups) + 1)]
         return slices, lead
 
@@ -188,7 +186,7 @@ class Search:
         # A group is a finding already, so looking inside it is no further chance of a false alarm.
         searches = 1 / (1 - REQUESTS_SHARE) if within.all() else 1
         for behaviour in behaviours.differences(design, searched, level, searches, most):
-            holds = self._holders(behaviour, numbers)
+            holds = self._holders(behaviour, numbers, within)
             effect = design.behaviour_effect(holds, within)
             if not is_significant(effect, effect.p_value, level) or (effect.delta > 0) != behaviour.more:
                 continue
@@ -211,11 +209,14 @@ class Search:
             examples = self._slices.examples(design, ranked)
             yield replace(measured, examples=examples, a_trace_ids=a_ids, b_trace_ids=b_ids)
 
-    def _holders(self, behaviour: Behaviour, numbers: Ints) -> Bools:
+    def _holders(self, behaviour: Behaviour, numbers: Ints, within: Bools) -> Bools:
+        """Of all conversations, or at least of those `within`."""
         if len(numbers) == self.scored and behaviour.fact.kind != "phrase":
             holds = np.zeros(len(self._conversations), bool)
             holds[numbers] = behaviour.holds
             return holds
         if behaviour.fact not in self._held:
+            if not within.all():
+                return self._conversations.holders(behaviour.fact, np.flatnonzero(within))
             self._held[behaviour.fact] = self._conversations.holders(behaviour.fact)
         return self._held[behaviour.fact]

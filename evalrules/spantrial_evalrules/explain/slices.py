@@ -5,6 +5,7 @@ from functools import cached_property
 from math import nan
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from spantrial_evalrules.compare.options import Options
@@ -60,9 +61,13 @@ class Slices:
         )
 
     def trace_ids(self, design: Design, members: Bools) -> tuple[list[str], list[str]]:
-        numbers, ids = self._ids
-        own, in_b = (members & (design.seen.weight > 0))[numbers], design.sides(design.seen).in_b[numbers]
-        return ids[own & ~in_b].tolist(), ids[own & in_b].tolist()
+        numbers, ids, strings = self._ids
+        rows = np.flatnonzero((members & (design.seen.weight > 0))[numbers])
+        new = rows[~strings[rows].astype(bool)]
+        strings[new] = ids.take(new).to_pylist()
+        rows = rows[np.argsort(design.seen.value[numbers[rows]], kind="stable")]
+        in_b = design.sides(design.seen).in_b[numbers[rows]]
+        return strings[rows[~in_b]].tolist(), strings[rows[in_b]].tolist()
 
     def examples(self, design: Design, ranked: Sequence[Ints], *, worse: bool = True) -> list[Example]:
         """From each side's `ranked` conversations, the first that show the difference."""
@@ -92,11 +97,11 @@ class Slices:
         ]
 
     @cached_property
-    def _ids(self) -> tuple[Ints, NDArray[np.object_]]:
-        """All slices share these strings."""
+    def _ids(self) -> tuple[Ints, pa.ChunkedArray, NDArray[np.object_]]:
+        """Each turn's conversation and trace id, and room for the id as a string that all slices share."""
         conversations = self._conversations
         parts = [
             conversations.numbered(at, source.trace_ids()) for at, source in enumerate(conversations.sources)
         ]
-        ids = np.concatenate([table["trace_id"].to_numpy() for _, table in parts])
-        return np.concatenate([numbers for numbers, _ in parts]), ids
+        ids = pa.concat_tables(table for _, table in parts)["trace_id"]
+        return np.concatenate([numbers for numbers, _ in parts]), ids, np.empty(len(ids), object)

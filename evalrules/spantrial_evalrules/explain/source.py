@@ -1,6 +1,6 @@
 """What an explanation reads of a run, beyond its verdicts. Conversations go by `RunTable.conversation`."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Literal, NamedTuple, Protocol, TypeVar
 
@@ -45,8 +45,8 @@ class Fact(NamedTuple):
 class Source(Protocol):
     """Each table has the column `conversation`, and then those that are named."""
 
-    def requests(self, conversations: Ints | None) -> Iterator[pa.Table]:
-        """`text`, the start of the opening request; of every conversation, a part at a time, for None."""
+    def requests(self, conversations: Ints) -> pa.Table:
+        """`text`, the start of the opening request."""
         ...
 
     def answers(self, conversations: Ints) -> pa.Table:
@@ -54,11 +54,11 @@ class Source(Protocol):
         ...
 
     def facts(self, conversations: Ints, kinds: Sequence[Kind]) -> pa.Table:
-        """The fields of `Fact`, and for a tool its `step`: the number of calls before its first."""
+        """The fields of `Fact`, and for a tool its `step`, which grows through a conversation."""
         ...
 
-    def holders(self, fact: Fact) -> Ints:
-        """Every conversation that it is true of. The detail of a phrase is an RE2 pattern."""
+    def holders(self, fact: Fact, conversations: Ints | None) -> pa.Table:
+        """Of these conversations, or of all, those that it is true of. A phrase's detail is an RE2 pattern."""
         ...
 
     def trace_ids(self) -> pa.Table:
@@ -105,11 +105,11 @@ class Conversations:
         numbers = self._numbers(side, table["conversation"].to_numpy())
         return numbers[numbers >= 0], table if (numbers >= 0).all() else table.filter(numbers >= 0)
 
-    def holders(self, fact: Fact) -> Bools:
+    def holders(self, fact: Fact, among: Ints | None = None) -> Bools:
         holds = np.zeros(len(self), bool)
         for side, source in enumerate(self.sources):
-            numbers = self._numbers(side, source.holders(fact))
-            holds[numbers[numbers >= 0]] = True
+            table = source.holders(fact, None if among is None else self.keys(side, among))
+            holds[self.numbered(side, table)[0]] = True
         return holds
 
     def _numbers(self, side: int, keys: Ints) -> Ints:

@@ -44,7 +44,6 @@ def learn_topic(
 ) -> Topic | None:
     """Grow `seed` into the requests within `scope` that read like it and did as badly."""
     columns, members, topic = seen.columns(), seed, None
-    total = columns.sum(axis=0)
     low, high = np.quantile(seen.value[seen.weight > 0], [0.001, 0.999])
     loss = np.clip((high - seen.value) / (high - low or 1), 0, 1)
     for _ in range(ROUNDS):
@@ -62,7 +61,7 @@ def learn_topic(
         scores = (vectors @ weights)[np.arange(len(near)), folds]
         order = np.argsort(-scores, kind="stable")
         sums = np.cumsum(columns[near[order]], axis=0)
-        cuts = design.against_rest(Means.of(sums), Means.of(total - sums))
+        cuts = design.against_rest(Means.of(sums), Means.of(seen.sums - sums))
         # A cut within equal requests would part them by their place in the run.
         whole = np.append(np.diff(scores[order]) < 0, True)
         excess = (cuts.a - cuts.b) * np.sqrt(cuts.information) * whole

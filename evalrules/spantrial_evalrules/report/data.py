@@ -14,7 +14,12 @@ FLIPS_INCLUDED = 1000  # `flips_regressed` and `flips_fixed` count them all
 
 def loaded(comparison: F) -> F:
     """With plain lists where it had lazy ones, so that it can be sent or stored."""
-    return replace(comparison, flips=comparison.flips[:FLIPS_INCLUDED], per_task=comparison.per_task[:])
+    return replace(
+        comparison,
+        flips=comparison.flips[:FLIPS_INCLUDED],
+        per_task=comparison.per_task[:],
+        worse_groups=list(comparison.worse_groups),
+    )
 
 
 def to_json(comparison: Findings) -> str:

@@ -18,6 +18,7 @@ CLAIMS: dict[Decision, str] = {
     "inconclusive": "It is not yet clear whether {b} is better or worse than {a} on {rules}",
     "insufficient_evidence": "There is too little evidence to compare {b} with {a}",
 }
+GROUPS_NAMED = 3
 RULES_NAMED, SHARES_NAMED = 3, 6
 DAYS_FROM_HOURS = 48
 VISIBLE_GAP = 0.01
@@ -76,6 +77,12 @@ def alarms(comparison: Findings) -> Iterator[str]:
                 yield f"It also breaks the guard {guard.guard}: {guard_grounds(guard)}."
     if comparison.split and comparison.split.mismatch and comparison.verdict == "regression":
         yield f"The split is off, which may skew the figures: {comparison.split.mismatch}."
+    for group in comparison.worse_groups[:GROUPS_NAMED]:
+        yield f"{comparison.b.label} is worse for {group}."
+    if comparison.worse_groups:
+        more = len(comparison.worse_groups) - GROUPS_NAMED
+        others = f", and {counted(more, 'more such group')}" * (more > 0)
+        yield f"To see why{others}: spantrial explain {comparison.a.run_id} {comparison.b.run_id}"
     for rise in comparison.rises:
         yield f"Note that {guard_grounds(rise)}. A guard such as {rise.guard} would stop that."
 

@@ -364,6 +364,7 @@ class Findings:
     flip_groups: list[FlipGroup]
     measures: list[Measure]
     notes: list[str]
+    worse_groups: Sequence[str] = field(default=(), compare=False)
     guards: list[Guard] = field(default_factory=list)
     rises: list[Guard] = field(default_factory=list)
     split: SplitCheck | None = None

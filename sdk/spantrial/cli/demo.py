@@ -11,6 +11,7 @@ INTRODUCTION = """\
 This agent is simulated: it calls no model, and seeded chance decides what it does.
 Two versions of it answer the same {tickets} support tickets. The SDK, the store and the rules are real.
 """
+EXPLAINED = "The gain in task completion hides a loss. `spantrial explain` says where, and why:"
 
 
 @click.command("demo")
@@ -37,11 +38,12 @@ def command(data_dir: str | None, serve: bool, port: int, no_browser: bool) -> N
     click.echo(INTRODUCTION.format(tickets=TICKETS))
     with tempfile.TemporaryDirectory(prefix="spantrial-demo-") as scratch:
         folder = Path(data_dir or scratch).expanduser().absolute()
-        click.echo(run_demo(folder))
+        comparison, explanation = run_demo(folder)
+        click.echo(f"{comparison}\n\n{EXPLAINED}\n\n{explanation}")
         if serve:
             _serve(folder, port, no_browser)
         else:
-            click.echo("\nTo look through these flips and their traces: spantrial demo --serve")
+            click.echo("\nTo look through these flips, groups and traces: spantrial demo --serve")
 
 
 def _serve(folder: Path, port: int, no_browser: bool) -> None:

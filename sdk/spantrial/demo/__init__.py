@@ -14,14 +14,15 @@ DAY_NS = 86_400 * 10**9
 DAYS_A_VERSION = 3
 
 
-def run_demo(data_dir: Path) -> st.Comparison:
+def run_demo(data_dir: Path) -> tuple[st.Comparison, st.Explanation]:
     target.choose(target.Target(None, data_dir, None))
     if not len(st.sql("from traces where environment = ? limit 1", [ENVIRONMENT])):
         _simulate(data_dir)
     scope = {"agent_id": NAME, "environment": ENVIRONMENT}
     baseline = st.evals.run(scope, agent_version="v1", name="v1 baseline")
     candidate = st.evals.run(scope, agent_version="v2", name="v2 candidate", compare_with=baseline)
-    return st.evals.compare(baseline.id, candidate.id)
+    comparison = st.evals.compare(baseline.id, candidate.id)
+    return comparison, st.evals.explain(comparison, rule="task_completion_rate")
 
 
 def monitor_demo() -> None:

@@ -22,6 +22,7 @@ class Version:
     prompt: str
     skill: float  # it resolves the tickets that are easier than this, give or take some luck
     invents: float  # how often an answer holds a detail that no tool gave
+    refunds_to: str | None = None  # whatever the order was paid with
 
     @property
     def spec(self) -> st.DecisionSpec:
@@ -34,7 +35,11 @@ class Version:
 VERSIONS = (
     Version("v1", "Reply to the support ticket.", skill=0.70, invents=0.02),
     Version(
-        "v2", "Resolve the ticket yourself, and always give a concrete next step.", skill=0.84, invents=0.14
+        "v2",
+        "Resolve the support ticket yourself, give a concrete next step, and refund to the customer's card.",
+        skill=0.98,
+        invents=0.14,
+        refunds_to="card",
     ),
 )
 
@@ -47,10 +52,12 @@ class SimulatedAgent:
     def converse(self) -> None:
         ticket = self._ticket
         resolved = ticket.difficulty + self._chance.gauss(0, 0.08) < self._version.skill
+        tries, paid_with = resolved, ticket.order["paid_with"]
+        resolved &= ticket.topic != "refund" or self._version.refunds_to in (None, paid_with)
         with st.conversation(f"{self._version.name}-{ticket.number}", user_id=f"user-{ticket.number % 250}"):
             with self._step(NAME, "agent", ticket.question) as turn:
                 turn.set_attribute("topic", ticket.topic)
-                self._say(turn, ticket.question, self._resolve() if resolved else self._give_up())
+                self._say(turn, ticket.question, self._resolve() if tries else self._give_up())
                 st.outcome(resolved)
             if ticket.follows_up:
                 self._now += 40 * 10**9
@@ -65,7 +72,8 @@ class SimulatedAgent:
         if topic == "delivery":
             answer = "Order {order_id} is with {carrier}, tracking {tracking}, due in {days_to_go} days."
         elif topic == "refund":
-            refund = {"order_id": order["order_id"], "amount": order["total"]}
+            method = self._version.refunds_to or order["paid_with"]
+            refund = {"order_id": order["order_id"], "amount": order["total"], "method": method}
             self._call("issue_refund", "tool", refund, refund | {"status": "refund issued"})
             answer = "A refund of ${total:.2f} was issued for order {order_id}."
         else:

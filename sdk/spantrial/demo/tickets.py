@@ -20,6 +20,7 @@ QUESTIONS = {
         "How long do I have to send back order {order_id}?",
     ),
 }
+GIFT_CARD = ("I paid with a gift card.", "It was bought with my gift card.", "Put it back on the gift card.")
 
 
 @dataclass(frozen=True)
@@ -46,5 +47,8 @@ def make_tickets(count: int) -> list[Ticket]:
         }
         topic = chance.choice(list(QUESTIONS))
         question = chance.choice(QUESTIONS[topic]).format(**order)
+        order["paid_with"] = "gift_card" if topic == "refund" and number % 5 < 2 else "card"
+        if order["paid_with"] == "gift_card":
+            question += " " + GIFT_CARD[number % len(GIFT_CARD)]
         tickets.append(Ticket(number, topic, question, order, chance.random(), chance.random() < 0.3))
     return tickets

@@ -10,7 +10,7 @@ from spantrial_collector.evaluation.explanations.source import SqlSource
 from spantrial_collector.store.database import Cursor
 from spantrial_collector.store.rows import to_json, to_table
 from spantrial_evalrules.stats.arrays import Ints
-from spantrial_evalrules.trace import Trace
+from spantrial_evalrules.trace import Span, Trace
 
 _TEXT, _FLAG = pa.string(), pa.bool_()
 _PLACE = {"conversation": pa.int64(), "position": pa.int64(), "turn": pa.int64()}
@@ -24,7 +24,7 @@ class TracesSource(SqlSource):
     """Each trace is a conversation, whose key is its place. `failures` has its reasons, by rule."""
 
     def __init__(self, traces: Sequence[Trace], failures: Sequence[Mapping[str, str]]) -> None:
-        self._traces, self._connection = {trace.trace_id: trace for trace in traces}, duckdb.connect()
+        self._traces, self._connection = traces, duckdb.connect()
         turns = [(at, at, 0, *_turn(trace)) for at, trace in enumerate(traces)]
         steps = [(at, at, 0, *step) for at, trace in enumerate(traces) for step in _steps(trace)]
         reasons = [(at, at, 0, *pair) for at, failed in enumerate(failures) for pair in failed.items()]
@@ -50,8 +50,8 @@ class TracesSource(SqlSource):
             )
             yield cursor, ", ".join([*own, "members as (from turns)"])
 
-    def traces(self, ids: list[str]) -> list[Trace]:
-        return [self._traces[trace_id] for trace_id in ids]
+    def spans(self, conversations: Ints) -> list[Sequence[Span]]:
+        return [self._traces[at].spans for at in conversations.tolist()]
 
 
 def _turn(trace: Trace) -> tuple[object, ...]:

@@ -2,10 +2,10 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from spantrial_collector.ingest.dialects.values import structured
-from spantrial_evalrules.trace import Span, Trace
+from spantrial_evalrules.trace import Span
 
 # The tools that a model was offered: OpenTelemetry's, the AI SDK's and OpenInference's attributes.
 _DEFINITIONS = re.compile(r"gen_ai\.tool\.definitions|ai\.prompt\.tools|llm\.tools\.\d+\.tool\.json_schema")
@@ -13,13 +13,13 @@ _OPENLLMETRY_NAME = re.compile(r"(llm\.request\.functions\.\d+)\.name")
 _OWN_DESCRIPTION = ("gen_ai.tool.description", "tool.description")
 
 
-def prompts_of(traces: Iterable[Trace]) -> dict[str, list[str]]:
+def prompts_of(traces: Iterable[Sequence[Span]]) -> dict[str, list[str]]:
     """By what the report calls it, the text as each trace first had it."""
     found = defaultdict(list)
     for trace in traces:
-        spans = {span.span_id: span for span in trace.spans}
+        spans = {span.span_id: span for span in trace}
         own: dict[str, str] = {}
-        for span in trace.spans:
+        for span in trace:
             if system := "\n".join(
                 message.text for message in span.input_messages if message.role == "system"
             ):

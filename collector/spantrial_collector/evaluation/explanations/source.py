@@ -1,10 +1,9 @@
 """What an explanation reads of a run, in SQL over three tables: `turns`, `steps` and `failures`."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 
-import numpy as np
 import pyarrow as pa
 
 from spantrial_collector.evaluation.explanations.prompts import prompts_of
@@ -12,10 +11,9 @@ from spantrial_collector.store.database import Cursor
 from spantrial_collector.store.sql_files import sql_file
 from spantrial_evalrules.explain.source import Fact, Kind
 from spantrial_evalrules.stats.arrays import Ints
-from spantrial_evalrules.trace import Trace
+from spantrial_evalrules.trace import Span
 
 LONGEST_REQUEST, LONGEST_ANSWER = 400, 1_000  # characters that are read
-REQUESTS_AT_ONCE = 50_000
 GREETING = (
     r"(?i)[^\pL]*((hi|hello|hey|good (morning|afternoon|evening)|hola|hallo|guten tag|bonjour|salut|ciao"
     r"|ol[aá]|oi|hej|привет|здравствуйте)( there)?[^\pL]*)?"
@@ -31,15 +29,11 @@ class SqlSource(ABC):
         """A cursor, and the SQL that defines the three tables for these conversations, or for all."""
 
     @abstractmethod
-    def traces(self, ids: list[str]) -> list[Trace]: ...
+    def spans(self, conversations: Ints) -> list[Sequence[Span]]:
+        """Of their first traces, a list for each."""
 
-    def requests(self, conversations: Ints | None) -> Iterator[pa.Table]:
-        with self.open(conversations) as (cursor, tables):
-            found = cursor.sql(f"with {tables}\n{sql_file(__file__, 'requests')}", params=_REQUESTS)
-            if conversations is not None:
-                yield found.to_arrow_table()
-            else:
-                yield from map(pa.table, found.to_arrow_reader(REQUESTS_AT_ONCE))
+    def requests(self, conversations: Ints) -> pa.Table:
+        return self._read(conversations, sql_file(__file__, "requests"), _REQUESTS)
 
     def answers(self, conversations: Ints) -> pa.Table:
         text = f"left(output, {LONGEST_ANSWER}) as text"
@@ -53,13 +47,14 @@ class SqlSource(ABC):
         # A sample is small, and many facts read it.
         return self._read(conversations, f"from ({sql}) where detail is not null", shared=len(kinds) > 2)
 
-    def holders(self, fact: Fact) -> Ints:
+    def holders(self, fact: Fact, conversations: Ints | None) -> pa.Table:
+        params: dict[str, object] = {"detail": fact.detail}
         if fact.kind == "phrase":
-            says = f"regexp_matches(left(output, {LONGEST_ANSWER}), $detail)"
-            sql = f"select conversation from turns where {says}"
-            return np.asarray(self._read(None, sql, {"detail": fact.detail})[0])
-        sql = f"select conversation from ({_facts(fact.kind)}) where subject = $subject and detail = $detail"
-        return np.asarray(self._read(None, sql, {"subject": fact.subject, "detail": fact.detail})[0])
+            sql = f"from turns where regexp_matches(left(output, {LONGEST_ANSWER}), $detail)"
+        else:
+            params["subject"] = fact.subject
+            sql = f"from ({_facts(fact.kind)}) where subject = $subject and detail = $detail"
+        return self._read(conversations, f"select conversation {sql}", params)
 
     def trace_ids(self) -> pa.Table:
         return self._read(
@@ -72,10 +67,7 @@ class SqlSource(ABC):
         return self._read(conversations, sql, _REQUESTS | {"rule": rule})
 
     def prompts(self, conversations: Ints) -> dict[str, list[str]]:
-        ids = self._read(
-            conversations, "select trace_id from members where turn < 2 and trace_id is not null"
-        )
-        return prompts_of(self.traces(ids[0].to_pylist()))
+        return prompts_of(self.spans(conversations))
 
     def _read(
         self,

@@ -1,19 +1,22 @@
 """A stored run as the source of an explanation."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
 
 from spantrial_collector.evaluation.explanations.source import SqlSource
-from spantrial_collector.evaluation.runs.conversations import traces_in_context
+from spantrial_collector.evaluation.runs.conversations import batches_of
 from spantrial_collector.evaluation.runs.models import Run
+from spantrial_collector.evaluation.runs.page_work import SpanLoader
+from spantrial_collector.evaluation.runs.pages import read_spans
 from spantrial_collector.store.database import Cursor
 from spantrial_collector.store.service import Service
 from spantrial_collector.store.sql_files import sql_file
 from spantrial_evalrules.stats.arrays import Ints
-from spantrial_evalrules.trace import Trace
+from spantrial_evalrules.trace import Span
 
 MOST_RANGES = 40
 
@@ -36,9 +39,12 @@ class StoredSource(SqlSource):
             tables = sql_file(__file__, "stored").format(run=self._run.number, wanted=wanted, near=near)
             yield cursor, tables
 
-    def traces(self, ids: list[str]) -> list[Trace]:
-        found = traces_in_context(self._service, ids)
-        return [found[trace_id] for trace_id in ids if trace_id in found]
+    def spans(self, conversations: Ints) -> list[Sequence[Span]]:
+        sql = "select trace_id, first_batch, batch from turns where turn < 2"
+        if not len(turns := self._read(conversations, sql)):
+            return []
+        ids = turns["trace_id"].to_pylist()
+        return list(map(SpanLoader(partial(read_spans, self._service, ids, *batches_of(turns))), ids))
 
 
 def _near(cursor: Cursor, members: str) -> str:

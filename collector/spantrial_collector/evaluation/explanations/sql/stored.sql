@@ -3,7 +3,8 @@ members as not materialized (
     select conversation_key as conversation, position, turn, trace_id from run_traces where run = {run} and {wanted}
 ),
 turns as not materialized (
-    select conversation, position, turn, trace_id, input, output, tools, model, status = 'error' as crashed, environment, tags
+    select conversation, position, turn, trace_id, input, output, tools, model, status = 'error' as crashed, environment, tags,
+        first_batch, batch
     from (from stored_traces where {near}) join members using (trace_id)
 ),
 steps as not materialized (

@@ -1,4 +1,4 @@
 -- A turn's `tools` has the calls that left no span too.
-select conversation, name as subject, '' as detail, step from firsts
+select conversation, unnest(tools) as subject, '' as detail, 20 * turn + generate_subscripts(tools, 1) as step from turns
 union all
 select conversation, name, '', null from steps where kind = 'retriever'

@@ -1,0 +1,33 @@
+"""The two runs that an address names, and when what was worked out from them is out of date."""
+
+from collections.abc import Hashable
+
+from spantrial_collector.dashboard.page_cache import Pending
+from spantrial_collector.dashboard.request import PageRequest
+from spantrial_collector.dashboard.runs import is_running
+from spantrial_collector.evaluation.runs.lifecycle import get_run
+from spantrial_collector.evaluation.runs.models import Run
+from spantrial_evalrules.compare.options import Options
+from spantrial_evalrules.errors import InvalidInput
+
+
+def runs_and_options(request: PageRequest) -> tuple[Run, Run, Options]:
+    if not (request.text("a") and request.text("b")):
+        raise InvalidInput("Choose a baseline and a candidate on the Runs page.")
+    a, b = (get_run(request.service, request.text(side)) for side in "ab")
+    options = Options(
+        metric=request.text("metric") or "pass_rate",
+        threshold=request.number("threshold"),
+        by=request.text("by").strip() or None,
+        guards=request.text("guards"),
+    )
+    if is_running(a) or is_running(b):
+        raise Pending
+    return a, b, options
+
+
+def key_and_stamp(request: PageRequest, a: Run, b: Run, options: Options) -> tuple[Hashable, Hashable]:
+    # A new label or a prune makes a cached comparison wrong, not only old, so both are in the key.
+    [labels] = request.rows("select count(*), max(labelled_at) from labels")
+    progress = ((run.status, run.matched, run.trace_count, run.traces_done) for run in (a, b))
+    return (a.id, b.id, options, a.pruned, b.pruned, *labels.values()), tuple(progress)
