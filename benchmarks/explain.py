@@ -33,7 +33,8 @@ COPIES = {
     "stored_traces": """
         md5(trace_id || $copy) as trace_id, id_tail(md5(trace_id || $copy)) as id_tail,
         session_id || '-' || $copy as session_id, md5(case_id || trace_id || $copy) as case_id,
-        split_part(input, ' | ', 1) || ' | ' || $texts[1 + (hash(trace_id, $copy) % len($texts))::int] as input,
+        split_part(input, ' | ', 1) || ' | '
+            || $texts[1 + (hash(trace_id, $copy) % len($texts))::int] as input,
         start_ns + $copy * 86400000000000 as start_ns,
         first_batch + $copy * 1000 as first_batch, batch + $copy * 1000 as batch""",
     "stored_spans": "md5(trace_id || $copy) as trace_id, batch + $copy * 1000 as batch",

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from math import sqrt
 from typing import get_args
@@ -44,7 +45,7 @@ class Behaviour:
     z: float
     p_adjusted: float
     link: float  # how much lower the outcome is where it holds
-    harm: float  # how much of a drop goes with it
+    harm: float  # how much of a drop goes with it; below 0 for a gain
     usual: bool  # it comes with most of A's failures too, as a hand-off does, so it says little of why
     echoes: list["Behaviour"] = field(default_factory=list)
 
@@ -83,9 +84,18 @@ class Behaviours:
         self._families = np.concatenate([np.fromiter(map(family, self._facts.names), int), phrases])
 
     def differences(
-        self, design: Design, within: Bools, level: float, searches: float, most: int
+        self,
+        design: Design,
+        within: Bools,
+        level: float,
+        searches: float,
+        most: int,
+        suspects: Sequence[Fact] = (),
     ) -> list[Behaviour]:
-        """Among the conversations `within` the sample. Those that go with the outcome come first."""
+        """Among the conversations `within` the sample. Those that go with a worse outcome come first.
+
+        So do `suspects`, which a group of requests has shown, though they may be harmless elsewhere.
+        """
         seen = design.seen.take(self.numbers)
         baseline = replace(seen, weight=seen.weight * ~seen.in_b)
         seen = replace(seen, weight=seen.weight * within)
@@ -107,7 +117,9 @@ class Behaviours:
                 if (given := self._given(fact)) is not None and not self._differs(sides, holds ^ more, given):
                     continue
                 link, (a, b, *_) = _link(seen, holds), sides.of(holds).means()
-                harm = max(float(b - a) * link, 0.0)
+                harm = float(b - a) * link
+                if any(fact == each or _same_argument(fact, each) for each in suspects):
+                    harm = max(abs(harm), TINY)
                 usual = fact.kind not in OF_A_CALL and _marks_failures(baseline, holds ^ (not more))
                 found.append(Behaviour(fact, holds, more, z, design.p_value(z) * tests, link, harm, usual))
         return list(map(self._spelled, self._causes(found, sides, most)))
@@ -146,7 +158,9 @@ class Behaviours:
 
     def _causes(self, found: list[Behaviour], sides: Observations, most: int) -> list[Behaviour]:
         """Take the behaviour that matters most, or an earlier one that leads to it; then the next."""
-        found = sorted(found, key=lambda each: (each.fact.kind in SYMPTOMS, each.usual, -each.harm, -each.z))
+        found = sorted(
+            found, key=lambda each: (each.fact.kind in SYMPTOMS, each.usual, -max(each.harm, 0), -each.z)
+        )
         causes: list[Behaviour] = []
         harmful = np.zeros(len(sides), bool)  # where any of the causes so far shows
         while found and len(causes) < most:
@@ -157,16 +171,17 @@ class Behaviours:
                 if self._earliest(each) < self._earliest(cause) and _leads_to(each, cause, sides)
             ]:
                 cause = earlier[0]
-            if cause.harm and cause.more:
+            if cause.harm > 0 and cause.more:
                 harmful |= cause.shown
             echoes = [
                 each
                 for each in found
                 if each is not cause
+                and cause.harm * each.harm >= 0
                 and (
-                    _same_argument(cause, each)
+                    _same_argument(cause.fact, each.fact)
                     or _accounts_for(cause.shown, each, sides)
-                    or (each.harm and causes and _accounts_for(harmful, each, sides))
+                    or (each.harm > 0 and causes and _accounts_for(harmful, each, sides))
                 )
             ]
             found = [each for each in found if each is not cause and each not in echoes]
@@ -201,24 +216,26 @@ def _marks_failures(seen: Observations, shown: Bools) -> bool:
 
 def _leads_to(earlier: Behaviour, later: Behaviour, sides: Observations) -> bool:
     """It accounts for all of `later`; or for a part, being as harmful and mostly followed by it."""
+    if earlier.harm * later.harm < 0:
+        return False
     if earlier.z >= RIVAL_FROM * later.z and (
-        _same_argument(earlier, later) or _accounts_for(earlier.shown, later, sides)
+        _same_argument(earlier.fact, later.fact) or _accounts_for(earlier.shown, later, sides)
     ):
         return True
-    if not (later.harm and earlier.harm and abs(earlier.link) >= RIVAL_FROM * abs(later.link)):
+    if not (later.harm > 0 and earlier.harm > 0 and abs(earlier.link) >= RIVAL_FROM * abs(later.link)):
         return False
     if earlier.harm < PART_FROM * later.harm:
         return False
     return bool(sides.of(later.shown).take(earlier.shown).means().b >= 0.5)
 
 
-def _same_argument(cause: Behaviour, other: Behaviour) -> bool:
+def _same_argument(one: Fact, other: Fact) -> bool:
     """One value that takes the place of another is one change."""
 
     def argument(fact: Fact) -> tuple[str, str] | None:
         return (fact.subject, re.split("=| like ", fact.detail)[0]) if fact.kind in FAMILIES[2] else None
 
-    return argument(cause.fact) is not None and argument(cause.fact) == argument(other.fact)
+    return argument(one) is not None and argument(one) == argument(other)
 
 
 def _accounts_for(cause: Bools, other: Behaviour, sides: Observations) -> bool:

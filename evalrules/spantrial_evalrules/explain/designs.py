@@ -21,6 +21,7 @@ from spantrial_evalrules.stats.clusters import Values, summarise
 from spantrial_evalrules.stats.decision import Effect
 from spantrial_evalrules.stats.sequential import sequential_p
 from spantrial_evalrules.stats.unpaired import Scale, unpaired_effect
+from spantrial_evalrules.verdict import RuleSpec
 
 # A group stands out from a general drop only if it fell by this much more than the rest did.
 CONCENTRATED_FROM = 1.25
@@ -30,7 +31,7 @@ RATE = Scale(pass_fail=True)
 class Design(Protocol):
     """Masks have an entry for each conversation. One that the rule did not score has a weight of 0."""
 
-    rule_name: str
+    rule: RuleSpec
     seen: Observations
     threshold: float
 
@@ -59,7 +60,7 @@ class TwoRuns:
     def __init__(self, assessed: Assessment, options: Options) -> None:
         self.measured, self.options, self.threshold = assessed.measured, options, assessed.threshold
         self.series = series = assessed.measured.series
-        self.rule_name, self.significance = series.spec.name, assessed.significance
+        self.rule, self.significance = series.spec, assessed.significance
         self._offset = _count(series.a.run)
         parts = [
             _by_conversation(*each, series.scale) for each in zip(self._both, self._weights(), strict=True)
@@ -148,7 +149,7 @@ class OneRun:
 
     def __init__(self, series: Series, options: Options) -> None:
         side, run = series.a, series.a.run
-        self.rule_name, self.threshold, self._level = series.spec.name, 0.0, options.level
+        self.rule, self.threshold, self._level = series.spec, 0.0, options.level
         value, turns = _by_conversation(side, np.ones(len(side.rows)), RATE)
         units = np.arange(len(value)) if run.user is None else run.user
         self.unit = "session" if run.user is None else "user"

@@ -54,7 +54,7 @@ def explain(
         return found
     search = Search(conversations, designs, options, brief=brief)
     found = _searched(found, search)
-    lead = next(each for each in designs if each.rule_name == found.rule_name)
+    lead = next(each for each in designs if each.rule.name == found.rule_name)
     return replace(found, overall=lead.significance, unit=lead.significance.unit)
 
 
@@ -72,11 +72,11 @@ def _one_run(run: RunTable, source: Source, options: Options) -> Explanation:
         confidence=options.confidence,
     )
     if not (designs and designs[0].failures and designs[0].passes):
-        said = [f"{each.rule_name} passed {each.passes:,} and failed {each.failures:,}" for each in designs]
+        said = [f"{each.rule.name} passed {each.passes:,} and failed {each.failures:,}" for each in designs]
         return replace(found, notes=["no rule has both failures and passes to set against them", *said])
     lead, *others = designs
     notes = [
-        f"{each.rule_name} failed {each.failures:,}; name it to see why" for each in others if each.failures
+        f"{each.rule.name} failed {each.failures:,}; name it to see why" for each in others if each.failures
     ]
     found = _searched(
         replace(found, notes=notes), Search(Conversations([matched.a], [source]), [lead], options)
@@ -89,7 +89,7 @@ def _searched(found: Explanation, search: Search) -> Explanation:
     return replace(
         found,
         slices=slices,
-        rule_name=lead.rule_name,
+        rule_name=lead.rule.name,
         conversations=search.scored,
         searched=len(search.requests.numbers),
         notes=[*found.notes, *search.notes()],

@@ -15,7 +15,7 @@ class Example:
 
     Attributes:
         side: "a" or "b". Of one run, "a" is a pass and "b" a failure.
-        trace_id: The turn that failed, else the last.
+        trace_id: The turn that failed; if a whole conversation did, or none, the opening one.
         request: The start of the conversation's opening request.
         answer: The start of that turn's answer.
         reason: The rule's, if it failed.

@@ -6,7 +6,7 @@ from spantrial_evalrules.explain.contrast import Observations
 from spantrial_evalrules.stats.arrays import Bools, Ints
 
 # A run is in the order of the store, which reads a few stretches far sooner than scattered rows.
-STRETCHES = 32
+STRETCHES = 16
 
 
 def sample(seen: Observations, eligible: Bools, size: int, *, paired: bool) -> Ints:

@@ -77,14 +77,19 @@ class Search:
         insides = [self._for_behaviours(each.design, each.members, TURNS_READ_A_GROUP) for each in groups]
         numbers = np.unique(np.concatenate([general, *insides]))
         behaviours = Behaviours(self._conversations, numbers, self.requests.affected)
-        searched = np.isin(numbers, general)
-        overall = list(self._behaviour_slices(behaviours, lead, everything, searched, MOST_BEHAVIOURS))
+        level, suspects = self._options.level, []
         for at, each in enumerate(groups):
-            searched = each.members[numbers]
-            inside = self._behaviour_slices(behaviours, each.design, each.members, searched, MOST_INSIDE)
-            named = [replace(found, name=f"{at + 1}.{number}") for number, found in enumerate(inside, 1)]
+            # A group is a finding already, so looking inside it is no further chance of a false alarm.
+            found = behaviours.differences(each.design, each.members[numbers], level, 1, MOST_BEHAVIOURS)
+            found = [one for one in found if one.harm * (1 if each.group.worse else -1) >= 0][:MOST_INSIDE]
+            suspects += [one.fact for one in found[:1] if each.group.worse and each.design is lead]
+            inside = self._behaviour_slices(behaviours, found, each.design, each.members)
+            named = [replace(one, name=f"{at + 1}.{number}") for number, one in enumerate(inside, 1)]
             slices[at] = replace(slices[at], behaviours=named)
-        slices += [replace(found, name=str(number)) for number, found in enumerate(overall, len(groups) + 1)]
+        searched, searches = np.isin(numbers, general), 1 / (1 - REQUESTS_SHARE)
+        found = behaviours.differences(lead, searched, level, searches, MOST_BEHAVIOURS, suspects)
+        overall = self._behaviour_slices(behaviours, found, lead, everything)
+        slices += [replace(one, name=str(number)) for number, one in enumerate(overall, len(groups) + 1)]
         return slices, lead
 
     def notes(self) -> Iterator[str]:
@@ -141,10 +146,10 @@ class Search:
             vocabulary.tags[term - vocabulary.first_tag] for term in terms if term >= vocabulary.first_tag
         }
         for numbers, features in requests.everything(tags):
-            free = {design.rule_name: design.seen.weight[numbers] > 0 for design in self._designs}
+            free = {design.rule.name: design.seen.weight[numbers] > 0 for design in self._designs}
             for own, (design, group) in zip(members, candidates, strict=True):
-                own[numbers] = inside = group.contains(features) & free[design.rule_name]
-                free[design.rule_name] &= ~inside
+                own[numbers] = inside = group.contains(features) & free[design.rule.name]
+                free[design.rule.name] &= ~inside
         return members
 
     def _group_slice(self, name: str, found: _Found) -> Slice:
@@ -171,10 +176,10 @@ class Search:
         return sample(design.seen, eligible & within & (design.seen.weight > 0), size, paired=self._paired)
 
     def _behaviour_slices(
-        self, behaviours: Behaviours, design: Design, within: Bools, searched: Bools, most: int
+        self, behaviours: Behaviours, found: list[Behaviour], design: Design, within: Bools
     ) -> Iterator[Slice]:
         level, numbers = self._options.level, behaviours.numbers
-        in_b = design.sides(design.seen).in_b[numbers]
+        in_b, searched = design.sides(design.seen).in_b[numbers], (within & (design.seen.weight > 0))[numbers]
 
         def said(behaviour: Behaviour) -> str:
             fact = behaviour.fact
@@ -183,9 +188,7 @@ class Search:
                 fact, behaviours.commonest_error(fact.subject, among) if fact.kind == "error" else ""
             )
 
-        # A group is a finding already, so looking inside it is no further chance of a false alarm.
-        searches = 1 / (1 - REQUESTS_SHARE) if within.all() else 1
-        for behaviour in behaviours.differences(design, searched, level, searches, most):
+        for behaviour in found:
             holds = self._holders(behaviour, numbers, within)
             effect = design.behaviour_effect(holds, within)
             if not is_significant(effect, effect.p_value, level) or (effect.delta > 0) != behaviour.more:

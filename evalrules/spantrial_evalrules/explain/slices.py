@@ -43,7 +43,7 @@ class Slices:
         runs = self._conversations.runs
         return Slice(
             kind=kind,
-            rule_name=design.rule_name,
+            rule_name=design.rule.name,
             a_rate=rate_sign * effect.a_mean + 0.0,
             b_rate=rate_sign * effect.b_mean + 0.0,
             delta=effect.delta,
@@ -82,7 +82,7 @@ class Slices:
                 telling[:: max(len(telling) // (2 * EXAMPLES_A_SIDE), 1)][:EXAMPLES_A_SIDE].tolist()
             )
         numbers = np.unique(np.array(chosen[0] + chosen[1], int))
-        places, table = self._conversations.read(numbers, lambda s, keys: s.examples(keys, design.rule_name))
+        places, table = self._conversations.read(numbers, lambda s, keys: s.examples(keys, design.rule))
         rows = dict(
             zip(numbers[places].tolist(), table.drop_columns("conversation").to_pylist(), strict=True)
         )

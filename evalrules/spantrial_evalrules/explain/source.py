@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from spantrial_evalrules.compare.matching import Keyed, by_session
 from spantrial_evalrules.stats.arrays import Bools, Ints
+from spantrial_evalrules.verdict import RuleSpec
 
 T = TypeVar("T")
 
@@ -58,15 +59,15 @@ class Source(Protocol):
         ...
 
     def holders(self, fact: Fact, conversations: Ints | None) -> pa.Table:
-        """Of these conversations, or of all, those that it is true of. A phrase's detail is an RE2 pattern."""
+        """Of these conversations, or of all, those it is true of. A phrase's detail is an RE2 pattern."""
         ...
 
     def trace_ids(self) -> pa.Table:
         """`trace_id`, a row for each turn."""
         ...
 
-    def examples(self, conversations: Ints, rule: str) -> pa.Table:
-        """The opening `request`; and `trace_id`, `answer` and `reason` of the failed turn, or the last."""
+    def examples(self, conversations: Ints, rule: RuleSpec) -> pa.Table:
+        """The opening `request`; and `trace_id`, `answer` and `reason` of that or the failed turn."""
         ...
 
     def prompts(self, conversations: Ints) -> dict[str, list[str]]:
@@ -80,7 +81,7 @@ class Conversations:
     def __init__(self, runs: Sequence[Keyed], sources: Sequence[Source]) -> None:
         self.runs, self.sources = runs, sources
         self._keys = [by_session(run, run.table.conversation) for run in runs]
-        self._orders = [np.argsort(keys) for keys in self._keys]
+        self._orders = [np.argsort(keys).astype(np.int32) for keys in self._keys]
         self._sorted = [keys[order] for keys, order in zip(self._keys, self._orders, strict=True)]
         self.starts = np.cumsum([0, *map(len, self._keys)])
 

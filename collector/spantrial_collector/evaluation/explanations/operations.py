@@ -29,4 +29,9 @@ def explain(
         tables = [load_run(service.database, runs[0], label, options, None)]
     else:
         tables = list(load_runs(service.database, runs[0], runs[1], options))
+    # The duration shows which sessions are open. Other measures would only take memory.
+    needed = {"duration", options.metric}
+    tables = [
+        replace(each, measures={n: v for n, v in each.measures.items() if n in needed}) for each in tables
+    ]
     return engine.explain(tables, [StoredSource(service, run) for run in runs], options, brief=brief)

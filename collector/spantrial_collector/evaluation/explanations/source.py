@@ -12,6 +12,7 @@ from spantrial_collector.store.sql_files import sql_file
 from spantrial_evalrules.explain.source import Fact, Kind
 from spantrial_evalrules.stats.arrays import Ints
 from spantrial_evalrules.trace import Span
+from spantrial_evalrules.verdict import RuleSpec
 
 LONGEST_REQUEST, LONGEST_ANSWER = 400, 1_000  # characters that are read
 GREETING = (
@@ -61,10 +62,12 @@ class SqlSource(ABC):
             None, "select conversation, trace_id from members where trace_id is not null order by position"
         )
 
-    def examples(self, conversations: Ints, rule: str) -> pa.Table:
+    def examples(self, conversations: Ints, rule: RuleSpec) -> pa.Table:
         requests, examples = sql_file(__file__, "requests"), sql_file(__file__, "examples")
         sql = f"select * rename (text as request) from ({requests}) join ({examples}) using (conversation)"
-        return self._read(conversations, sql, _REQUESTS | {"rule": rule})
+        return self._read(
+            conversations, sql, _REQUESTS | {"rule": rule.name, "of_turns": rule.level == "trace"}
+        )
 
     def prompts(self, conversations: Ints) -> dict[str, list[str]]:
         return prompts_of(self.spans(conversations))
