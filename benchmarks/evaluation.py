@@ -44,7 +44,8 @@ select * replace (
     md5(trace_id || $batch) as trace_id, $version as agent_version, session_id || $copy as session_id,
     md5(case_id || $copy) as case_id, md5(case_id || $copy) as input_hash,
     left(input, 60) || $copy as input, left(output, 120) || $copy as output,
-    duration_ms + hash(trace_id, $batch) % 200 as duration_ms, $batch as first_batch, $batch as batch
+    duration_ms + hash(trace_id, $batch) % 200 as duration_ms, $batch as first_batch, $batch as batch,
+    id_tail(md5(trace_id || $batch)) as id_tail
 )
 from seed
 """

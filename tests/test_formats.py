@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 import spantrial as st
+from tests.support.monitors import eventually
 from tests.support.store import command, store_traces
 
 FORMAT_1 = Path(__file__).parent / "data" / "format-1"
@@ -58,3 +59,11 @@ def test_the_store_takes_scores_for_the_traces_that_it_had(unpacked):
     (unpacked / "late.csv").write_text("trace_id,outcome\n" + "".join(f"{each},yes\n" for each in failed))
     assert "10 scores (10 new)" in command("scores", "import", unpacked / "late.csv").output
     assert traces_by_version()["v2"] == [20, 60, 2000, 20]
+
+
+def test_its_monitor_judges_again_when_a_late_outcome_comes(unpacked):
+    [monitor] = st.evals.monitors()
+    assert st.evals.drift(monitor.name, a="v1", b="v2").per_rule[0].b_pass_rate == 0.5
+    for trace_id in st.sql("select trace_id from traces where not outcome")[0].to_pylist():
+        st.outcome(True, trace_id=trace_id)
+    eventually(lambda: st.evals.drift(monitor.name, a="v1", b="v2").per_rule[0].b_pass_rate == 1)

@@ -128,6 +128,7 @@ class Trace:
         cost_usd: None if the price is unknown.
         span_count: The number of its spans.
         complete: False if spans are known to be missing.
+        tags: From `st.conversation` and `st.using`.
         scores: Those that belong to it, oldest first. A session's go to its last turn before them.
         load_spans: Fetches `spans` on first use, since they are large and many rules need none.
         conversation: Every turn of its conversation, oldest first.
@@ -160,6 +161,7 @@ class Trace:
     cost_usd: float | None = None
     span_count: int = 0
     complete: bool = True
+    tags: dict[str, str] = field(default_factory=dict)
     scores: Sequence[ReceivedScore] = ()
     load_spans: Callable[[str], Sequence[Span]] = field(default=lambda _: (), repr=False, compare=False)
     conversation: Sequence[Trace] = field(default=(), repr=False, compare=False)

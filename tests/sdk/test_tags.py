@@ -1,5 +1,6 @@
 """Tags, and splits that other senders record, from the SDK to every reader."""
 
+import asyncio
 import csv
 import enum
 
@@ -147,3 +148,24 @@ def test_exports_and_a_remap_keep_them(tmp_path, monkeypatch):
     st.init(data_dir=tmp_path / "other")
     command("import", tmp_path / "all.jsonl", "--data-dir", tmp_path / "other")
     assert traces() == before
+
+
+def test_a_python_rule_reads_tags_of_stored_traces_and_of_trials():
+    @st.rule
+    def is_pro(trace):
+        return trace.tags.get("plan") == "pro"
+
+    serve()
+    answer()
+    run = st.evals.run(agent_version="v2", rules=[is_pro])
+    assert [(rule.passed, rule.failed) for rule in st.evals.summary(run).per_rule] == [(2, 4)]
+
+    def agent(plan):
+        with st.conversation("c-1", tags={"plan": plan}):
+            return answer()
+
+    tasks = st.EvalSet(
+        name="plans", tasks=[st.Task(task_id=plan, input_data=plan) for plan in ("pro", "free")]
+    )
+    batch = asyncio.run(st.EvaluationRunner(st.SimpleAdapter(agent), [is_pro]).run(tasks))
+    assert [trial.passed for trial in batch.trials] == [True, False]

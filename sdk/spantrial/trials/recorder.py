@@ -20,7 +20,7 @@ from spantrial_evalrules.rules.results import LONGEST_REASON
 from spantrial_evalrules.specs import DecisionSpec
 from spantrial_evalrules.trace import Trace
 
-TRACE_FIELDS = set(Trace.__dataclass_fields__)
+TRACE_FIELDS = set(Trace.__dataclass_fields__) - {"tags"}
 _SECRETS_ONLY = Privacy(capture_content=True, hook=None, personal=False, hash_key=None)
 
 
@@ -61,6 +61,7 @@ class Recorder:
         spans = cache(partial(view_spans, raws))
         return Trace(
             **{name: value for name, value in row._asdict().items() if name in TRACE_FIELDS},
+            tags=row.tags or {},
             start_time=datetime.fromtimestamp(row.start_ns / 1e9, UTC),
             load_spans=lambda _: spans(),
         )

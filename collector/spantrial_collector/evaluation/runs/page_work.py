@@ -27,6 +27,7 @@ LoadSpans = Callable[[str], Sequence[Span]]
 Place = tuple[int, int]  # of a verdict: a position, and a rule's number
 Chunks = Generator[list[VerdictRow], None, None]
 Item = tuple[Rule, Trace | Session]
+_TAGS = TRACE_COLUMNS.index("tags")
 _STATUS_NUMBER = {status: number for number, status in enumerate(VERDICT_STATUSES)}
 
 
@@ -71,6 +72,7 @@ class SpanLoader:
 
 def traces_of(table: pa.Table, spans: LoadSpans) -> list[Trace]:
     columns = [table[name].to_pylist() for name in TRACE_COLUMNS]
+    columns[_TAGS] = [dict(pairs) if pairs else {} for pairs in columns[_TAGS]]
     traces = [
         Trace(**dict(zip(TRACE_COLUMNS, row, strict=True)), load_spans=spans)
         for row in zip(*columns, strict=True)
