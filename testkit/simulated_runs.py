@@ -81,10 +81,15 @@ CELLS = [
 
 def simulate(cell, drop, rng):
     """Two runs in which B's true mean is lower by `drop`."""
+    return simulate_runs(cell, (0, drop), rng, ("run", "run"))
+
+
+def simulate_runs(cell, drops, rng, labels):
+    """A run for each of `drops`, whose true mean is lower by that much. The first is the baseline."""
     paired, shared = cell.kind != "traffic", [_levels(cell, cell.units, rng) for _ in range(cell.rules)]
     turns = rng.integers(1, cell.turns + 1, cell.units)
     sides = []
-    for side, fall in enumerate((0, drop)):
+    for side, fall in enumerate(drops):
         units = cell.b_units if side and not paired else cell.units
         repeats = np.full(units, cell.trials)
         if cell.busy:
@@ -97,8 +102,8 @@ def simulate(cell, drop, rng):
         for number, levels in enumerate(shared):
             levels = levels if paired else _levels(cell, units, rng)
             rules.append(rule(_values(cell, levels, fall, case, session, rng), f"rule {number}"))
-        keys = case[session] + (0 if paired else side * cell.units)
-        sides.append(run(keys, *rules, conversation=session, trials=cell.kind == "suite"))
+        keys = case[session] + (0 if paired else side * max(cell.units, units))
+        sides.append(run(keys, *rules, label=labels[side], conversation=session, trials=cell.kind == "suite"))
     return sides
 
 

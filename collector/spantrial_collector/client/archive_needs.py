@@ -29,7 +29,7 @@ def needs_of(service: Service, op: Callable[..., Any], *args: Any, **kwargs: Any
     """An operation that is not known here gets everything, which is slow and right."""
     given = inspect.signature(op).bind(None, *args, **kwargs).arguments
     package, name = op.__module__.split(".")[2], op.__name__
-    if name == "create_run":
+    if name in ("create_run", "check_scope"):
         return Needs(_selection(given["scope"]))
     if name == "apply_sql_rules":  # which may hold a subquery
         sql = "select spec -> 'config' ->> 'expression' as sql from run_rules join stored_runs using (run)"
@@ -43,7 +43,7 @@ def needs_of(service: Service, op: Callable[..., Any], *args: Any, **kwargs: Any
     if name == "export_table":
         return _for_sql(f"traces {given['table']} {given.get('where')}")
     if package in ("comparisons", "explanations"):
-        reads_spans = name not in ("compare", "flips") or getattr(given.get("options"), "by", None)
+        reads_spans = name not in ("compare", "flips", "rank") or getattr(given.get("options"), "by", None)
         return _RUNS_SPANS if reads_spans else Needs()
     if package in ("runs", "labels"):
         return Needs()

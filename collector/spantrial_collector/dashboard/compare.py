@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 from itertools import accumulate
 
-from starlette.responses import HTMLResponse, Response
+from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 from spantrial_collector.dashboard.compared_runs import key_and_stamp, runs_and_options
 from spantrial_collector.dashboard.explanations import explained
@@ -35,7 +35,7 @@ def comparison_without_flips(request: PageRequest, a: Run, b: Run, options: Opti
         whole = compare_stored(request.service, a.id, b.id, options)
         return replace(whole, flips=[], per_task=whole.per_task[:])
 
-    return request.cached(_without_flips, *key_and_stamp(request, a, b, options), work)
+    return request.cached(_without_flips, *key_and_stamp(request, (a, b), options), work)
 
 
 class Flips:
@@ -67,6 +67,9 @@ class Flips:
 
 
 def compare(request: PageRequest) -> Response:
+    if len(request.texts("b")) > 1:  # the Runs page has one form for both pages
+        candidates = [b for b in request.texts("b") if b != request.text("a")]
+        return RedirectResponse(request.link("/rank" if candidates[1:] else "/compare", b=candidates), 303)
     comparison = _comparison(request)
     flips = Flips(request, comparison)
     shown = request.paged(
@@ -115,4 +118,4 @@ def _find(request: PageRequest, flips: Flips) -> tuple[int, EvalCompareFlip]:
 def _comparison(request: PageRequest) -> Comparison:
     a, b, options = runs_and_options(request)
     work = partial(compare_stored, request.service, a.id, b.id, options)
-    return request.cached(_comparisons, *key_and_stamp(request, a, b, options), work)
+    return request.cached(_comparisons, *key_and_stamp(request, (a, b), options), work)

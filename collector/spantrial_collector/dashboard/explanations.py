@@ -107,7 +107,7 @@ def _cached(
     kept: Callable[[Explanation], Explanation],
 ) -> Explanation:
     options = replace(options, by=None, guards=())
-    key, stamp = key_and_stamp(request, a, b or a, options)
+    key, stamp = key_and_stamp(request, (a, b or a), options)
     return request.cached(
         cache,
         (key, b is None),

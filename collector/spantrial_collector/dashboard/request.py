@@ -28,8 +28,8 @@ _queries: PageCache[list[dict[str, Any]]] = PageCache(128)
 
 def url(path: str, /, **params: object) -> str:
     """Ids travel in the query, where any character is safe."""
-    given = {name: value for name, value in params.items() if value is not None and value != ""}
-    return f"{path}?{urlencode(given)}" if given else path
+    given = {name: value for name, value in params.items() if value not in (None, "", [])}
+    return f"{path}?{urlencode(given, doseq=True)}" if given else path
 
 
 _TEMPLATES = templates(__package__)
@@ -50,7 +50,13 @@ class PageRequest:
         self._deadline = time.monotonic() + WAIT_SECONDS
 
     def text(self, name: str) -> str:
-        return self.params.get(name, "")
+        if len(given := self.texts(name)) > 1:
+            raise InvalidInput(f"{name} is given more than once, with different values; keep one.")
+        return "".join(given)
+
+    def texts(self, name: str) -> list[str]:
+        """For a parameter that may be repeated."""
+        return list(dict.fromkeys(filter(None, self.params.getlist(name))))
 
     def required(self, name: str) -> str:
         if not self.text(name):
@@ -121,7 +127,7 @@ class PageRequest:
 
     def link(self, path: str | None = None, /, **changes: object) -> str:
         """This view's address, with some parameters changed."""
-        return url(path or self.path, **(dict(self.params) | changes))
+        return url(path or self.path, **({name: self.texts(name) for name in self.params} | changes))
 
     def page(self, template: str, status: int = 200, /, **values: object) -> Response:
         return HTMLResponse(_TEMPLATES.get_template(f"{template}.html").render(values, request=self), status)

@@ -21,6 +21,7 @@ from spantrial_collector.dashboard import (
     labels,
     lists,
     login,
+    ranking,
     runs,
     traces,
 )
@@ -60,6 +61,8 @@ PAGES: dict[str, View] = {
     "/run": runs.run,
     "/compare": compare.compare,
     "/compare/report": compare.report,
+    "/rank": ranking.page,
+    "/rank/report": ranking.report,
     "/flip": compare.flip,
     "/explain": explanations.one_run,
     "/slice": explanations.slice_page,

@@ -3,6 +3,7 @@
 import asyncio
 import inspect
 import io
+import json
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -30,6 +31,7 @@ from spantrial_evalrules.errors import InvalidInput, NotFound, SpantrialError
 # Imported on the first call, so that the collector takes spans sooner.
 OPERATION_MODULES = [
     "evaluation.comparisons.operations",
+    "evaluation.comparisons.ranking",
     "evaluation.explanations.operations",
     "evaluation.labels.operations",
     "evaluation.monitors.operations",
@@ -51,6 +53,8 @@ OPERATION_MODULES = [
 async def call_operation(request: Request) -> Response:
     if media_type(request.headers) != JSON:  # other origins' pages cannot send it without a preflight
         raise Refusal(415, f"The Content-Type must be {JSON}.")
+    if request.query_params:
+        raise InvalidInput("An operation takes its arguments in the JSON body, and none in the URL.")
     with Reservation(request.app.state.api_budget) as reservation:
         body = await read_body(request, reservation)
         client_gone.set(gone := threading.Event())
@@ -93,6 +97,8 @@ def _call(request: Request, body: bytes) -> Response | pa.RecordBatchReader:
     except ValidationError as error:
         problem = error.errors()[0]
         raise InvalidInput(f"{'.'.join(map(str, problem['loc'])) or name}: {problem['msg']}") from None
+    if body and not keep_nan:  # our own client asks for NaN, and cannot repeat a key
+        json.loads(body, object_pairs_hook=_without_repeats)
     if options := get_type_hints(op).get(OPTIONS):
         arguments[OPTIONS] = options(**{field.name: arguments.pop(field.name) for field in fields(options)})
     with permitted:
@@ -103,6 +109,15 @@ def _call(request: Request, body: bytes) -> Response | pa.RecordBatchReader:
         return result
     keep_nan = KEEP_NAN in request.headers
     return Response(to_json(result, inf_nan_mode="constants" if keep_nan else "null"), media_type=JSON)
+
+
+def _without_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:
+    """JSON parsers keep the last value of a key."""
+    found: dict[str, object] = {}
+    for key, value in pairs:
+        if found.setdefault(key, value) != value:
+            raise InvalidInput(f"{key!r} is given more than once, with different values; keep one.")
+    return found
 
 
 @cache

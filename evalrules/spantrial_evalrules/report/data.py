@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 
 import orjson
 
+from spantrial_evalrules.report.ranking_results import RankingFindings
 from spantrial_evalrules.report.results import Findings
 
 F = TypeVar("F", bound=Findings)
@@ -22,15 +23,16 @@ def loaded(comparison: F) -> F:
     )
 
 
-def to_json(comparison: Findings) -> str:
+def to_json(comparison: Findings | RankingFindings) -> str:
     """The report as JSON, in which NaN is null.
 
     Args:
-        comparison: The result of a comparison.
+        comparison: The result of a comparison or a ranking.
     """
-    return orjson.dumps(loaded(comparison), option=orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE).decode()
+    whole = loaded(comparison) if isinstance(comparison, Findings) else comparison
+    return orjson.dumps(whole, option=orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE).decode()
 
 
-def to_dict(comparison: Findings) -> dict[str, Any]:
+def to_dict(comparison: Findings | RankingFindings) -> dict[str, Any]:
     document: dict[str, Any] = orjson.loads(to_json(comparison))
     return document

@@ -9,19 +9,20 @@ from spantrial_evalrules.report.wording import NONE, Figures, percent
 
 def guard_table(comparison: Findings) -> Table:
     sides = comparison.a.label, comparison.b.label
-    rows = [
-        [
-            guard.guard + " (a conversation)" * guard.per_conversation,
-            *map(_figures(guard).value, (guard.a_value, guard.b_value)),
-            "" if guard.kind == "level" else _tested(guard, guard.value),
-            _interval(guard),
-            guard.status.upper() if guard.status == "broken" else guard.status,
-        ]
-        for guard in comparison.guards
-    ]
+    rows = list(map(guard_cells, comparison.guards))
     return Table(
         ["guard", *sides, "change", f"{percent(comparison.confidence)} CI", "status"], rows, {1, 2, 3, 4}
     )
+
+
+def guard_cells(guard: Guard) -> list[str]:
+    return [
+        guard.guard + " (a conversation)" * guard.per_conversation,
+        *map(_figures(guard).value, (guard.a_value, guard.b_value)),
+        "" if guard.kind == "level" else _tested(guard, guard.value),
+        _interval(guard),
+        guard.status.upper() if guard.status == "broken" else guard.status,
+    ]
 
 
 def guard_grounds(guard: Guard) -> str:

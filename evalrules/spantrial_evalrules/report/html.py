@@ -5,9 +5,10 @@ from functools import cache
 
 import jinja2
 
-from spantrial_evalrules.report import wording
+from spantrial_evalrules.report import ranking_outline, wording
 from spantrial_evalrules.report.blocks import Section
-from spantrial_evalrules.report.layout import Layout
+from spantrial_evalrules.report.layout import RANKING_TONES, Layout
+from spantrial_evalrules.report.ranking_results import RankingFindings
 from spantrial_evalrules.report.results import Findings
 from spantrial_evalrules.report.word_diff import word_diff
 
@@ -28,15 +29,19 @@ def templates(*packages: str) -> jinja2.Environment:
     environment.filters.update(
         counted=wording.counted, in_full=wording.in_full, shortened=wording.shortened, number="{:,}".format
     )
-    environment.globals.update(Layout=Layout, word_diff=word_diff)
+    environment.globals.update(
+        Layout=Layout, ranking_outline=ranking_outline, ranking_tones=RANKING_TONES, word_diff=word_diff
+    )
     return environment
 
 
-def to_html(comparison: Findings | None, title: str = "", sections: Sequence[Section] = ()) -> str:
+def to_html(
+    comparison: Findings | RankingFindings | None, title: str = "", sections: Sequence[Section] = ()
+) -> str:
     """One file that loads nothing else. `sections` follow the comparison."""
     document = templates().get_template("document.html")
     return document.render(comparison=comparison, title=title, sections=sections, flips=FLIPS_IN_A_FILE)
 
 
-def to_notebook(comparison: Findings) -> str:
+def to_notebook(comparison: Findings | RankingFindings) -> str:
     return templates().get_template("cell.html").render(comparison=comparison, flips=FLIPS_IN_A_NOTEBOOK)

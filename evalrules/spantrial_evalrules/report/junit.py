@@ -1,10 +1,12 @@
-"""The report for CI: one test case for each rule and guard."""
+"""The report for CI: one test case for each rule and guard, or for each candidate of a ranking."""
 
 from collections.abc import Iterator
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from spantrial_evalrules.plaintext import one_line
 from spantrial_evalrules.report.guard_wording import guard_grounds
+from spantrial_evalrules.report.ranking_outline import title
+from spantrial_evalrules.report.ranking_results import RankingFindings
 from spantrial_evalrules.report.results import Findings, Significance
 from spantrial_evalrules.report.text import to_text
 from spantrial_evalrules.report.wording import VERDICTS, in_full, p_equals
@@ -14,17 +16,25 @@ OUTCOMES = {1: "failure", 2: "error"}
 GUARD_EXIT_CODES = {"held": 0, "broken": 1, "undecided": 2}
 
 
-def to_junit(comparison: Findings) -> str:
+def to_junit(comparison: Findings | RankingFindings) -> str:
     """The report as JUnit XML: a regression is a failure, and "cannot tell" an error.
 
     Args:
-        comparison: The result of a comparison.
+        comparison: The result of a comparison or a ranking.
     """
-    name = one_line(f"{comparison.b.label} vs {comparison.a.label} on {comparison.metric}")
+    if isinstance(comparison, RankingFindings):
+        name = one_line(title(comparison))
+        cases = [
+            (each.label, EXIT_CODES[each.verdict], each.objection, False)
+            for each in comparison.standings
+            if each.verdict
+        ]
+    else:
+        name = one_line(f"{comparison.b.label} vs {comparison.a.label} on {comparison.metric}")
+        cases = list(_cases(comparison))
     suites = Element("testsuites")
     suite = SubElement(suites, "testsuite", name=name)
     report = to_text(comparison)
-    cases = list(_cases(comparison))
     for case_name, exit_code, message, left_out in cases:
         case = SubElement(suite, "testcase", classname=name, name=one_line(case_name))
         if outcome := OUTCOMES.get(exit_code):

@@ -11,8 +11,8 @@ from spantrial_evalrules.report.opening import alarms, claim, sentence
 from spantrial_evalrules.report.outline import changed_values, outline
 from spantrial_evalrules.report.results import EvalCompareFlip, EvalCompareRuleDelta, Findings
 from spantrial_evalrules.report.word_diff import word_diff
-from spantrial_evalrules.report.wording import Figures, verdict_line
-from spantrial_evalrules.stats.decision import Decision
+from spantrial_evalrules.report.wording import IN_A_TABLE, Figures, verdict_line
+from spantrial_evalrules.stats.decision import DRIFT_WORDS, Decision
 
 TONES: dict[Decision, str] = {
     "regression": "bad",
@@ -22,6 +22,10 @@ TONES: dict[Decision, str] = {
     "inconclusive": "unsure",
     "insufficient_evidence": "unsure",
 }
+# By the words in a ranking's table, which has rules' and guards' results in one column.
+RANKING_TONES = {
+    words[verdict].lower(): tone for words in (IN_A_TABLE, DRIFT_WORDS) for verdict, tone in TONES.items()
+} | {"broken": "bad", "undecided": "unsure"}
 LONGEST_VALUE = 10_000  # characters of a spec's field
 HALF_AXIS = 46  # percent of the plot's width
 

@@ -6,6 +6,8 @@ from collections.abc import Iterable
 from spantrial_evalrules.plaintext import markdown_text, one_line
 from spantrial_evalrules.report.blocks import Block, Command, Heading, Lines, Table
 from spantrial_evalrules.report.outline import outline
+from spantrial_evalrules.report.ranking_outline import ranking_outline, ranking_verdict_line
+from spantrial_evalrules.report.ranking_results import RankingFindings
 from spantrial_evalrules.report.results import Findings
 from spantrial_evalrules.report.wording import verdict_line
 
@@ -13,14 +15,17 @@ from spantrial_evalrules.report.wording import verdict_line
 LINKED = re.compile(r"(?<![A-Za-z0-9])@|#(?=\d)|\bGH-(?=\d)|:(?=//)|\bwww(?=\.)", re.IGNORECASE)
 
 
-def to_markdown(comparison: Findings) -> str:
+def to_markdown(comparison: Findings | RankingFindings) -> str:
     """The report as Markdown, led by the verdict.
 
     Args:
-        comparison: The result of a comparison.
+        comparison: The result of a comparison or a ranking.
     """
-    verdict = verdict_line(comparison)
-    blocks = [block for section in outline(comparison) for block in section if block != Heading(verdict)]
+    if isinstance(comparison, RankingFindings):
+        verdict, sections = ranking_verdict_line(comparison), ranking_outline(comparison)
+    else:
+        verdict, sections = verdict_line(comparison), outline(comparison)
+    blocks = [block for section in sections for block in section if block != Heading(verdict)]
     return f"### {_escaped(verdict)}\n\n{blocks_as_markdown(blocks)}"
 
 

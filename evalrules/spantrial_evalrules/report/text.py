@@ -5,12 +5,16 @@ from collections.abc import Iterable, Iterator
 from spantrial_evalrules.plaintext import aligned, one_line
 from spantrial_evalrules.report.blocks import Block, Command, Heading, Lines, Section, Table
 from spantrial_evalrules.report.outline import outline
+from spantrial_evalrules.report.ranking_outline import ranking_outline
+from spantrial_evalrules.report.ranking_results import RankingFindings
 from spantrial_evalrules.report.results import Findings
 
 INDENT = "  "
 
 
-def to_text(comparison: Findings) -> str:
+def to_text(comparison: Findings | RankingFindings) -> str:
+    if isinstance(comparison, RankingFindings):
+        return sections_as_text(ranking_outline(comparison))
     return sections_as_text(outline(comparison))
 
 

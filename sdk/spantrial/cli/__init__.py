@@ -6,6 +6,7 @@ from importlib import import_module
 
 import click
 
+from spantrial.cli.repeats import refuse_repeated_options
 from spantrial_evalrules.errors import SpantrialError
 
 CANNOT_TELL = 2  # the exit code of every error: 1 means a regression and nothing else
@@ -44,6 +45,14 @@ class _Commands(click.Group):
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         return import_module(f"{__name__}.{MODULES[cmd_name]}").command if cmd_name in MODULES else None
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        name, command, rest = super().resolve_command(ctx, args)
+        if command and not ctx.resilient_parsing:
+            refuse_repeated_options(ctx, command, rest)
+        return name, command, rest
 
     def invoke(self, ctx: click.Context) -> object:
         # Click would turn these two into exit 1.

@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -27,7 +27,15 @@ def named_values(_: click.Context, option: click.Parameter, given: tuple[str, ..
     pairs = [each.partition("=") for each in given]
     if not all(name.strip() and sign for name, sign, _ in pairs):
         raise click.BadParameter(f"write it as {option.metavar}.")
-    return {name.strip(): value.strip() for name, _, value in pairs}
+    return _once_each((name.strip(), value.strip()) for name, _, value in pairs)
+
+
+def _once_each(pairs: Iterable[tuple[str, str]]) -> dict[str, str]:
+    found: dict[str, str] = {}
+    for name, value in pairs:
+        if found.setdefault(name, value) != value:
+            raise click.BadParameter(f"{name} is given more than once, with different values; keep one.")
+    return found
 
 
 def _tags(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> dict[str, list[str]]:
@@ -46,6 +54,28 @@ tag_option = click.option(
     callback=_tags,
     help="Only traces with this tag. Repeat a name to allow several values.",
 )
+
+
+executor_option = click.option(
+    "--executor", metavar="URL", help="A Ray cluster to apply the rules, as ray://HOST:PORT."
+)
+
+
+def scope_options(command: Command) -> Command:
+    """Which of a version's traces to evaluate. They reach the command as `scope`."""
+
+    @click.option("--sample-pct", type=float, help="The share of conversations to evaluate.  [default: 100]")
+    @click.option("--since", metavar="TIME", help="ISO 8601; UTC unless it names a zone.")
+    @click.option("--until", metavar="TIME")
+    @click.option("--environment", metavar="NAME")
+    @tag_option
+    @click.option("--split-name", metavar="NAME")
+    @functools.wraps(command)
+    def with_scope(since: str | None, until: str | None, **kwargs: Any) -> Any:
+        scope = {name: kwargs.pop(name) for name in ("sample_pct", "environment", "tags", "split_name")}
+        return command(scope=scope | {"time_range": {"start": since, "end": until}}, **kwargs)
+
+    return with_scope
 
 
 def store_options(command: Command) -> Command:
@@ -124,7 +154,7 @@ def _score_rules(_: click.Context, __: click.Parameter, given: Sequence[str]) ->
     rules: list[object] = []
     for text in given:
         name, *pairs = re.split(r"[\s,;]+(\w+)\s*=\s*", text.strip())
-        rules.append({"kind": "score", "score": name} | dict(zip(pairs[::2], pairs[1::2], strict=True)))
+        rules.append({"kind": "score", "score": name} | _once_each(zip(pairs[::2], pairs[1::2], strict=True)))
     return rules
 
 

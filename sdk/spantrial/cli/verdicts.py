@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 
 import click
 
@@ -12,6 +12,9 @@ from spantrial.cli.options import Command, format_option
 
 if TYPE_CHECKING:
     from spantrial_evalrules.compare import Comparison
+    from spantrial_evalrules.rank.ranking import Ranking
+
+    Result: TypeAlias = Comparison | Ranking
 
 FORMAT_OF_SUFFIX = {".md": "markdown", ".xml": "junit", ".txt": "table", ".html": "html", ".csv": "csv"}
 NESTED_FIELDS = ("significance", "traffic", "segments", "adjusted", "corrected")
@@ -36,7 +39,7 @@ unmatched_tasks_option = click.option(
 )
 
 
-def gives_verdict(command: Callable[..., "Comparison"]) -> Command:
+def gives_verdict(command: Callable[..., "Result"]) -> Command:
     """Adds the options of a comparison; prints the one that `command` returns, and exits with its code."""
 
     @click.option(
@@ -70,7 +73,7 @@ def gives_verdict(command: Callable[..., "Comparison"]) -> Command:
     return with_report
 
 
-def _render(comparison: "Comparison", output_format: str) -> str:
+def _render(comparison: "Result", output_format: str) -> str:
     from spantrial_evalrules import report
 
     if output_format == "html":
@@ -83,20 +86,38 @@ def _render(comparison: "Comparison", output_format: str) -> str:
     )
 
 
-def _csv(comparison: "Comparison") -> str:
-    """A row for each rule, with its counts and its significance, and one for each guard."""
+def _csv(result: "Result") -> str:
+    """A row for each rule, with its counts and its test, and for each guard; in a ranking, of each run."""
     import pyarrow as pa
 
     from spantrial_collector.store.export.tabular import as_csv
 
-    found = comparison.to_dict()
-    rows = [
+    found = result.to_dict()
+    rows = _ranking_rows(found) if "standings" in found else _rows(found)
+    columns = dict.fromkeys(name for row in rows for name in row)
+    table = pa.table({name: [row.get(name) for row in rows] for name in columns})
+    return "".join(as_csv(table.to_reader()))
+
+
+def _rows(found: dict[str, Any]) -> list[dict[str, Any]]:
+    rules = [
         {name: value for name, value in rule.items() if name not in NESTED_FIELDS} | rule["significance"]
         for rule in found["per_rule"]
     ]
-    rows += [
-        {"rule_name": guard.guard, "runtime": "guard", "verdict": guard.status}
-        | {column: document[field] for column, field in GUARD_COLUMNS.items()}
-        for guard, document in zip(comparison.guards, found["guards"], strict=True)
+    return rules + [
+        {"rule_name": guard["guard"], "runtime": "guard", "verdict": guard["status"]}
+        | {column: guard[field] for column, field in GUARD_COLUMNS.items()}
+        for guard in found["guards"]
     ]
-    return "".join(as_csv(pa.Table.from_pylist(rows).to_reader()))
+
+
+def _ranking_rows(found: dict[str, Any]) -> list[dict[str, Any]]:
+    return [
+        {"place": place if each["placed"] else None, "run": each["label"], "baseline": each["is_baseline"]}
+        | {"contender": each["label"] in found["contenders"]}
+        | {name: each["label"] == found[name] for name in ("cheapest", "recommended")}
+        | {name: each[name] for name in ("cost", "p95_ms", "objection")}
+        | row
+        for place, each in enumerate(found["standings"], 1)
+        for row in _rows(each) or [{"rule_name": found["rank_by"], "b_mean": each["value"]}]
+    ]

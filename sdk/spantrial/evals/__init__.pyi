@@ -12,6 +12,7 @@ from .monitor import monitors as monitors
 from .monitor import pass_rates as pass_rates
 from .monitor import pause as pause
 from .monitor import unpause as unpause
+from .ranking import rank as rank
 from .replays import replay as replay
 from .runs import cancel as cancel
 from .runs import get as get

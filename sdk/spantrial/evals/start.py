@@ -52,7 +52,7 @@ def run(
         judge: The LLM for rules that need one, as "openai:MODEL" or a JudgeConfig.
         executor: A Ray cluster to apply the rules, as "ray://HOST:PORT".
     """
-    chosen = _scope(scope, agent_version)
+    chosen = checked_scope(scope, agent_version)
     if not zero_configs and not rules and not compare_with:
         zero_configs = ZERO_CONFIGS
     client = service()
@@ -140,7 +140,8 @@ def baseline_rules(client: Client, baseline: Run, rules: RulesLike) -> dict[str,
     return own
 
 
-def _scope(scope: Mapping[str, Any] | None, agent_version: str | None) -> dict[str, Any]:
+def checked_scope(scope: Mapping[str, Any] | None, agent_version: str | None) -> dict[str, Any]:
+    """The scope as an operation takes it, narrowed to `agent_version`."""
     if scope is not None and not isinstance(scope, Mapping):
         raise InvalidInput(f'scope must be a mapping such as {{"agent_id": "support-agent"}}, not {scope!r}.')
     given = dict(scope or {})

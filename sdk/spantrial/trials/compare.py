@@ -83,22 +83,32 @@ def as_tables(
     baseline: AnyRun, candidate: AnyRun, options: Options, labels: tuple[str | None, ...] = (None, None)
 ) -> list[tuple[TrialBatch, RunTable]]:
     """Both runs as batches, and as the engine's columns."""
-    (a, a_run), (b, b_run) = _load(baseline), _load(candidate)
-    _refuse_changed_graders(a.provenance, b.provenance, options.grader)
-    own_labels = _labels(baseline, candidate, a.provenance, b.provenance)
-    a_table, b_table = (
-        replace(table, run_id=run.id, received=run.matched) if run else table
-        for batch, run, given, own in zip((a, b), (a_run, b_run), labels, own_labels, strict=True)
-        for table in [as_table(batch, given or own, options.metric)]
-    )
-    # A trial that is in both runs gets the same key in each, so the engine does not count it as new.
-    keys = b_table.trace + (0 if a.batch_id == b.batch_id and a.trials == b.trials else len(a_table))
-    if a_run or b_run:
-        rows = {trial.trace_id: row for row, trial in enumerate(a.trials) if trial.trace_id}
-        keys = np.array(
-            [rows.get(t.trace_id or "", key) for t, key in zip(b.trials, keys.tolist(), strict=True)]
-        )
-    return [(a, a_table), (b, replace(b_table, trace=keys))]
+    (a, _), (b, _) = loaded = [load_batch(baseline), load_batch(candidate)]
+    own = _labels(baseline, candidate, a.provenance, b.provenance)
+    chosen = [given or name for given, name in zip(labels, own, strict=True)]
+    return list(zip((a, b), tables_of(loaded, chosen, options), strict=True))
+
+
+def tables_of(
+    loaded: Sequence[tuple[TrialBatch, "Run | None"]], labels: Sequence[str], options: Options
+) -> list[RunTable]:
+    """The baseline is the first. A trial that is in several runs gets one key, and so is not new."""
+    tables: list[RunTable] = []
+    by_trace_id: dict[str, int] = {}
+    for (batch, run), label in zip(loaded, labels, strict=True):
+        _refuse_changed_graders(loaded[0][0].provenance, batch.provenance, options.grader)
+        table = as_table(batch, label, options.metric)
+        keys = table.trace + sum(map(len, tables))
+        for (earlier, _), its_table in zip(loaded, tables, strict=False):
+            if earlier.batch_id == batch.batch_id and earlier.trials == batch.trials:
+                keys = its_table.trace
+        if any(stored for _, stored in loaded):
+            ids = [trial.trace_id or "" for trial in batch.trials]
+            keys = np.array(list(map(by_trace_id.get, ids, keys.tolist())))
+            by_trace_id |= {each: key for each, key in zip(ids, keys.tolist(), strict=True) if each}
+        table = replace(table, trace=keys)
+        tables.append(replace(table, run_id=run.id, received=run.matched) if run else table)
+    return tables
 
 
 def _gaps(batch: TrialBatch, side: Side) -> list[str]:
@@ -116,10 +126,11 @@ def is_trials_file(run: object) -> bool:
 
 def as_batch(run: AnyRun) -> TrialBatch:
     """Read a trials file or a stored run; a batch is returned as it is."""
-    return _load(run)[0]
+    return load_batch(run)[0]
 
 
-def _load(run: AnyRun) -> tuple[TrialBatch, "Run | None"]:
+def load_batch(run: AnyRun) -> tuple[TrialBatch, "Run | None"]:
+    """The batch, and the stored run that it was read from, if any."""
     if isinstance(run, TrialBatch):
         if not run.trials:
             raise InvalidInput("A run has no trials, so there is nothing to compare.")
@@ -151,12 +162,14 @@ def _refuse_changed_graders(a: Provenance, b: Provenance, only: str | None) -> N
         raise InvalidInput(f"The graders changed ({differences(before, after)}); {advice}.")
 
 
+def file_label(run: AnyRun) -> str | None:
+    """What a report calls a trials file."""
+    return Path(run).stem.removesuffix("-trials") if isinstance(run, str | os.PathLike) else None
+
+
 def _labels(baseline: AnyRun, candidate: AnyRun, a: Provenance, b: Provenance) -> tuple[str, str]:
     """The first pair of names that tells the two apart."""
-    names = [
-        Path(run).stem.removesuffix("-trials") if isinstance(run, str | os.PathLike) else None
-        for run in (baseline, candidate)
-    ]
+    names = file_label(baseline), file_label(candidate)
     for first, second in ((a.agent_version, b.agent_version), names):
         if first and second and first != second:
             return first, second

@@ -32,6 +32,12 @@ def collector_rules(service: Service) -> list[RuleSpec]:
 
 
 @operation
+def check_scope(service: Service, scope: dict[str, Any]) -> None:
+    """Raises as `create_run` would, if the scope matches no trace."""
+    Scope.parse(scope).resolved(service.database)
+
+
+@operation
 def create_run(
     service: Service,
     scope: dict[str, Any],

@@ -1,0 +1,1 @@
+"""Several candidates against one baseline. Every test is one of the comparison engine's."""
