@@ -13,6 +13,7 @@ from spantrial_evalrules.compare.labelled import heed_labels
 from spantrial_evalrules.compare.options import Options
 from spantrial_evalrules.compare.series import all_rule_series, select
 from spantrial_evalrules.compare.significance import assess
+from spantrial_evalrules.compare.split_check import check_split
 from spantrial_evalrules.errors import InvalidInput
 from spantrial_evalrules.rank.runs import Pair
 from spantrial_evalrules.runs.table import RunTable
@@ -26,7 +27,7 @@ def better_runs(pair: Pair, count: int, rule: str | None, options: Options) -> l
     any_difference = replace(options, confidence=1 - two_sided, threshold=0)
     better: list[set[int]] = [set() for _ in range(count)]
     for a, b in combinations(range(count), 2):
-        verdict = _verdict(*pair(a, b), rule, any_difference)
+        verdict = _verdict(*pair(a, b), rule, any_difference, against_baseline=a == 0)
         if verdict == "improvement":
             better[a].add(b)
         elif verdict == "regression":
@@ -34,7 +35,9 @@ def better_runs(pair: Pair, count: int, rule: str | None, options: Options) -> l
     return better
 
 
-def _verdict(a: RunTable, b: RunTable, rule: str | None, options: Options) -> Decision:
+def _verdict(
+    a: RunTable, b: RunTable, rule: str | None, options: Options, *, against_baseline: bool
+) -> Decision:
     try:
         matched, _ = line_up(a, b, options)
         rules = all_rule_series(matched, options)
@@ -42,7 +45,12 @@ def _verdict(a: RunTable, b: RunTable, rule: str | None, options: Options) -> De
     except InvalidInput:  # each can be compared with the baseline, but they have no task or metric in common
         return "insufficient_evidence"
     if rule is None:
-        return assess_headline(matched, rules, options)[0].significance.verdict
-    if not selected:
+        verdict = assess_headline(matched, rules, options)[0].significance.verdict
+    elif selected:
+        verdict = heed_labels(assess(matched, selected, options)[0], options).significance.verdict
+    else:
         return "insufficient_evidence"
-    return heed_labels(assess(matched, selected, options)[0], options).significance.verdict
+    # Lost traces can flatter either run. As in a comparison, only a drop from the baseline still counts.
+    if (split := check_split(matched)) and split.mismatch:
+        return verdict if against_baseline and verdict == "regression" else "inconclusive"
+    return verdict

@@ -13,7 +13,7 @@ from spantrial_evalrules.rank.best import better_runs
 from spantrial_evalrules.rank.ranking import Ranking
 from spantrial_evalrules.rank.recommendation import objection_to_baseline, objection_to_candidate, recommend
 from spantrial_evalrules.rank.runs import Pair, for_each_of
-from spantrial_evalrules.report.guard_wording import guard_grounds
+from spantrial_evalrules.report.opening import alarms, young_sessions
 from spantrial_evalrules.report.ranking_results import Standing
 from spantrial_evalrules.report.results import EvalCompareRuleDelta, Significance
 from spantrial_evalrules.runs.table import RunTable
@@ -113,6 +113,7 @@ def _baseline(comparisons: Sequence[Comparison], rule: str) -> Standing:
 
 def _candidate(comparison: Comparison, rule: str, candidates: int) -> Standing:
     test = _test_of(comparison, rule)
+    skewed = comparison.split and comparison.split.mismatch
     return Standing(
         label=comparison.b.label,
         evidence=comparison.b,
@@ -120,10 +121,11 @@ def _candidate(comparison: Comparison, rule: str, candidates: int) -> Standing:
         delta=test.delta,
         ci_lower=test.ci_lower,
         ci_upper=test.ci_upper,
-        placed=test.verdict != "insufficient_evidence" and not isnan(test.delta),
+        placed=test.verdict != "insufficient_evidence" and not isnan(test.delta) and not skewed,
         verdict=comparison.verdict,
         per_rule=[_adjusted(row, candidates) for row in comparison.per_rule],
         guards=comparison.guards,
+        split=comparison.split,
         objection=objection_to_candidate(comparison),
     )
 
@@ -148,7 +150,7 @@ def _notes(comparisons: Sequence[Comparison]) -> Iterator[str]:
     """Each once, with the candidates that it is about unless that is all of them."""
     about: dict[str, list[str]] = {}
     for comparison in comparisons:
-        for note in (*comparison.notes, *(f"{guard_grounds(rise)}." for rise in comparison.rises)):
+        for note in (*alarms(comparison), *young_sessions(comparison), *comparison.notes):
             about.setdefault(note, []).append(comparison.b.label)
     for note, labels in about.items():
         yield note if len(labels) == len(comparisons) > 1 else f"{listing(labels)}: {note}"

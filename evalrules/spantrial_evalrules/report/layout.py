@@ -25,7 +25,7 @@ TONES: dict[Decision, str] = {
 # By the words in a ranking's table, which has rules' and guards' results in one column.
 RANKING_TONES = {
     words[verdict].lower(): tone for words in (IN_A_TABLE, DRIFT_WORDS) for verdict, tone in TONES.items()
-} | {"broken": "bad", "undecided": "unsure"}
+} | {"broken": "bad", "undecided": "unsure", "mismatch": "unsure"}
 LONGEST_VALUE = 10_000  # characters of a spec's field
 HALF_AXIS = 46  # percent of the plot's width
 

@@ -110,11 +110,7 @@ def method(comparison: Findings) -> Iterator[str]:
         seen = "" if split.mismatch else ", and the shares seen agree"
         at = f"{comparison.b.label} at {', '.join(shares)}"
         yield f"The traffic was randomised by st.split, with {at}{seen}."
-    for each in comparison.per_rule:
-        if (delay := each.significance.score_delay_seconds) and each.significance.too_recent:
-            left_out = counted(each.significance.too_recent, "session")
-            age = duration_text(delay)
-            yield f"For {each.rule_name}, a session counts once it is {age} old, which leaves out {left_out}."
+    yield from young_sessions(comparison)
     if not rule or not rule.significance.units:
         return
     result, a, b = rule.significance, comparison.a.label, comparison.b.label
@@ -138,6 +134,15 @@ def method(comparison: Findings) -> Iterator[str]:
             f"{a} and {b} served parts of the same conversations, so for {', '.join(parts)} "
             "parts are compared only with others of their length."
         )
+
+
+def young_sessions(comparison: Findings) -> Iterator[str]:
+    """Those that are left out because their scores may be yet to come."""
+    for each in comparison.per_rule:
+        if (delay := each.significance.score_delay_seconds) and each.significance.too_recent:
+            left_out = counted(each.significance.too_recent, "session")
+            age = duration_text(delay)
+            yield f"For {each.rule_name}, a session counts once it is {age} old, which leaves out {left_out}."
 
 
 def _time(comparison: Findings, rule: EvalCompareRuleDelta) -> Iterator[str]:

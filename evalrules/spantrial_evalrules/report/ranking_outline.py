@@ -75,6 +75,7 @@ def method_lines(ranking: RankingFindings) -> Iterator[str]:
             design += {"side_by_side": ", side by side", "before_after": ", before and after"}.get(
                 test.timing or "", ""
             )
+            design += ", randomised by st.split" * bool(each.split)
             design += ", with conversations scored whole" * test.whole_conversations
             designs.setdefault(design, []).append(each.label)
     for design, labels in designs.items():
@@ -123,6 +124,8 @@ def result_rows(ranking: RankingFindings, standing: Standing) -> list[list[str]]
     rows = [_rule_cells(ranking, row) for row in rules] or [["no rule", *[""] * 5]]
     for name, _, value, change, interval, held in map(guard_cells, standing.guards):
         rows.append([name, value, change, interval, "", held])
+    if standing.split and standing.split.mismatch:
+        rows.append(["shares of the split", "", "", "", "", "MISMATCH"])
     return rows
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from math import nan
 from typing import Literal
 
-from spantrial_evalrules.report.results import EvalCompareRuleDelta, Guard, Side
+from spantrial_evalrules.report.results import EvalCompareRuleDelta, Guard, Side, SplitCheck
 from spantrial_evalrules.stats.decision import Decision
 
 
@@ -18,11 +18,12 @@ class Standing:
         evidence: Its run's id and counts, as in a comparison's `a` and `b`.
         value: Its mean on the rule that ranks.
         delta: Its change from the baseline on that rule, positive if better, from `ci_lower` to `ci_upper`.
-        placed: Whether there is enough evidence on that rule to give it a place.
+        placed: Whether there is enough evidence on that rule, from a sound split, to give it a place.
         beaten_by: The runs that are significantly better on that rule, best first.
         verdict: Against the baseline, over all rules and guards.
         per_rule: Each rule against the baseline.
         guards: Each guard against the baseline.
+        split: The check of the shares, if `st.split` sent traffic to it and the baseline.
         cost: Mean USD, from `cost_lower` to `cost_upper`. NaN if the price of over 2% of it is unknown.
         p95_ms: The 95th percentile of its traces' duration.
         objection: Why it cannot be recommended, whatever its place.
@@ -40,6 +41,7 @@ class Standing:
     verdict: Decision | None = None
     per_rule: list[EvalCompareRuleDelta] = field(default_factory=list)
     guards: list[Guard] = field(default_factory=list)
+    split: SplitCheck | None = None
     cost: float = nan
     cost_lower: float = nan
     cost_upper: float = nan
