@@ -65,7 +65,7 @@ def command(
 
         runs = evaluate_versions(names, scope | {"agent_id": agent}, rules, judge, executor)
         names = [run.id for run in runs]
-        click.echo(f"Evaluated. To compare again: spantrial compare {' '.join(names)}", err=True)
+        click.echo(f"Evaluated, as the runs {' '.join(names)}, which later commands can use.", err=True)
     try:
         if not ranked:
             return compare_any(names[0], names[1], options)

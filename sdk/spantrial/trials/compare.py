@@ -75,7 +75,7 @@ def compare_any(
     (a, a_table), (b, b_table) = as_tables(baseline, candidate, options, labels)
     comparison = compare(a_table, b_table, options)
     recheck = next_command(comparison, a.provenance, b.provenance, options)
-    notes = [*comparison.notes, *_gaps(a, comparison.a), *_gaps(b, comparison.b)]
+    notes = [*comparison.notes, *gap_notes(a, comparison.a), *gap_notes(b, comparison.b)]
     return replace(comparison, notes=notes, next_command=stubs_line(b.provenance.stubs_to_write) or recheck)
 
 
@@ -111,7 +111,8 @@ def tables_of(
     return tables
 
 
-def _gaps(batch: TrialBatch, side: Side) -> list[str]:
+def gap_notes(batch: TrialBatch, side: Side) -> list[str]:
+    """On the trials that left their recording."""
     statuses = [trial.status for trial in batch.trials] if side.errored else []
     found = left_the_recording(statuses.count("diverged"), statuses.count("off_script"))
     return [f"in {side.label}, {gap}." for gap in found]

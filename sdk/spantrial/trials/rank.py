@@ -1,8 +1,9 @@
 """Ranking batches: those in memory, in trials files, and in the store."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
-from spantrial.trials.compare import AnyRun, file_label, load_batch, tables_of
+from spantrial.trials.compare import AnyRun, file_label, gap_notes, load_batch, tables_of
 from spantrial_evalrules.compare import Options
 from spantrial_evalrules.rank.engine import rank
 from spantrial_evalrules.rank.ranking import Ranking
@@ -20,4 +21,6 @@ def rank_batches(runs: Sequence[AnyRun], options: Options, rank_by: str | None) 
     tables = tables_of(loaded, labels, options)
     given = [path or label for path, label in zip(paths, labels, strict=True)]
     refuse_repeats(given, [table.trace.tobytes() for table in tables])
-    return rank(tables, options, rank_by)
+    ranking, batches = rank(tables, options, rank_by), dict(zip(labels, loaded, strict=True))
+    gaps = [note for each in ranking.standings for note in gap_notes(batches[each.label][0], each.evidence)]
+    return replace(ranking, notes=[*ranking.notes, *gaps])

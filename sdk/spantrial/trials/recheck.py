@@ -43,6 +43,6 @@ def _run(about: Provenance, rerun: list[str], file: str) -> str:
 def _flags(options: Options) -> list[str]:
     """Those that make the second comparison ask what the first one did."""
     given = {name: value for name, value in vars(options).items() if value != getattr(Options, name)}
-    for name in "unmatched_tasks", "guards":  # which are about the whole suite
-        given.pop(name, None)
-    return [word for name, value in given.items() for word in (f"--{name}", str(value))]
+    given.pop("unmatched_tasks", None)  # the reruns have the same tasks
+    flags = [*(("guard", guard) for guard in given.pop("guards", ())), *given.items()]
+    return [word for name, value in flags for word in (f"--{name}", str(value))]

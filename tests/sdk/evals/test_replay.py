@@ -1,6 +1,7 @@
 import asyncio
 import json
 import queue
+import shlex
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -326,6 +327,17 @@ def test_a_replay_takes_the_options_of_a_comparison():
     assert st.evals.replay(record(good), good, "v2", unmatched_tasks="exclude").comparison.flips == []
 
 
+def test_tools_that_answer_at_once_cannot_hold_a_guard_on_duration():
+    base = record(good, [f"refund order {n}" for n in range(1, 13)])
+    first, second = (st.evals.replay(base, good, version, guards=["mean<=+1000s"]) for version in "ab")
+    [guard] = first.comparison.guards
+    assert (guard.status, "answer at once" in guard.reason) == ("undecided", True)
+    between = st.evals.compare(first, second, guards=["mean<=+1000s", "mean<=1000s"])
+    assert [guard.status for guard in between.guards] == ["held", "undecided"]
+    ranking = st.evals.rank(base, [first, second])
+    assert [each.label for each in ranking.standings if each.p95_ms > 0] == ["v1"]
+
+
 def test_an_unknown_keyword_is_refused_before_any_turn():
     with pytest.raises(st.errors.InvalidInput, match=r"^There is no option 'treshold'; .* threshold, .*$"):
         st.evals.replay(record(good), good, "v2", treshold=0.1)
@@ -343,8 +355,9 @@ def test_the_command_and_its_recheck(tmp_path):
     (tmp_path / "candidate.py").write_text("def answer(message):\n    print('thinking')\n    return 'No.'\n")
     base = st.evals.list()[0].id
     command = ["replay", base, "candidate.py:answer", "--agent-version", "v2", "--format", "json"]
-    done = spantrial(*command, cwd=tmp_path)
+    done = spantrial(*command, "--guard", "error_rate<=50%", cwd=tmp_path)
     report = json.loads(done.stdout)
     assert (done.returncode, report["flips"][0]["first_difference"]["step"]) == (1, 1)
-    again = json.loads(spantrial(*report["next_command"].split()[1:], cwd=tmp_path).stdout)
+    again = json.loads(spantrial(*shlex.split(report["next_command"])[1:], cwd=tmp_path).stdout)
+    assert [guard["guard"] for guard in again["guards"]] == ["error_rate<=50%"]
     assert again["b"]["sampled"] == 8 * 8

@@ -81,7 +81,7 @@ def test_the_next_commands_run_as_printed_and_leave_the_full_run_alone():
     invoke("run --adapter agent.py:worse")
     Path("out/checkpoint.jsonl").write_text("of another run")
     before = {file: file.read_bytes() for file in Path("out").iterdir()}
-    printed = spantrial("compare", "../v1.json", "trials.json", cwd="out")
+    printed = spantrial("compare", "../v1.json", "trials.json", "--guard", "error_rate<=50%", cwd="out")
     assert printed.returncode == 2
     commands = printed.stdout.partition("Next:")[2].partition("\n\n")[0]
 
@@ -90,6 +90,7 @@ def test_the_next_commands_run_as_printed_and_leave_the_full_run_alone():
         ["sh", "-ec", commands], cwd="out", env=os.environ | {"PATH": path}, capture_output=True
     )
     assert b"over 2 tasks): -dash 1.000 -> 0.000 (p < 0.0001), a b; $(x) 1.000" in rerun.stdout, rerun.stderr
+    assert b"error_rate<=50%" in rerun.stdout
     assert {file: file.read_bytes() for file in Path("out").iterdir() if file.is_file()} == before
 
 
