@@ -97,6 +97,7 @@ def _call(request: Request, body: bytes) -> Response | pa.RecordBatchReader:
     except ValidationError as error:
         problem = error.errors()[0]
         raise InvalidInput(f"{'.'.join(map(str, problem['loc'])) or name}: {problem['msg']}") from None
+    keep_nan = KEEP_NAN in request.headers
     if body and not keep_nan:  # our own client asks for NaN, and cannot repeat a key
         json.loads(body, object_pairs_hook=_without_repeats)
     if options := get_type_hints(op).get(OPTIONS):
@@ -107,7 +108,6 @@ def _call(request: Request, body: bytes) -> Response | pa.RecordBatchReader:
         result = result.to_reader()
     if isinstance(result, pa.RecordBatchReader):
         return result
-    keep_nan = KEEP_NAN in request.headers
     return Response(to_json(result, inf_nan_mode="constants" if keep_nan else "null"), media_type=JSON)
 
 

@@ -10,14 +10,14 @@ from spantrial_collector.evaluation.comparisons.operations import finished_run
 from spantrial_collector.evaluation.comparisons.splits import shared_split
 from spantrial_collector.evaluation.runs.models import Run
 from spantrial_collector.store.database import Database
-from spantrial_collector.store.service import Service, operation
+from spantrial_collector.store.service import Service, read_operation
 from spantrial_evalrules.compare.options import Options
 from spantrial_evalrules.rank.ranking import Ranking
 from spantrial_evalrules.rank.runs import Pair, distinct_labels, for_each_of, refuse_repeats
 from spantrial_evalrules.runs.table import RunTable, Split
 
 
-@operation
+@read_operation
 def rank(
     service: Service, baseline: str, candidates: list[str], options: Options, rank_by: str | None = None
 ) -> Ranking:

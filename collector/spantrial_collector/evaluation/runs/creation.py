@@ -31,7 +31,7 @@ def collector_rules(service: Service) -> list[RuleSpec]:
     return [rule.spec for rule in service.rules.values()]
 
 
-@operation
+@read_operation
 def check_scope(service: Service, scope: dict[str, Any]) -> None:
     """Raises as `create_run` would, if the scope matches no trace."""
     Scope.parse(scope).resolved(service.database)
