@@ -114,7 +114,7 @@ def evaluated(version, agent="shop"):
     return st.evals.run(scope, agent_version=version, name=version, zero_configs=["task_completion_rate"])
 
 
-def explained(*sides, paired=False, rules=None, live=False, **options):
+def explained(*sides, paired=False, rules=None, live=False, embeddings=False, **options):
     """The engine and its SQL with no store, which is quick enough to repeat. A trace's id is like "b12".
 
     `rules` gives further rules' verdicts, by name and then by side.
@@ -139,7 +139,7 @@ def explained(*sides, paired=False, rules=None, live=False, **options):
         )
         tables.append(table)
         sources.append(TracesSource([_trace(f"{name}{at}", chat) for at, chat in enumerate(chats)], []))
-    return engine.explain(tables, sources, Options(**options))
+    return engine.explain(tables, sources, Options(**options), embeddings=embeddings)
 
 
 def _trace(trace_id, chat):

@@ -80,8 +80,8 @@ def slice_page(request: PageRequest) -> Response:
 def _find(request: PageRequest, found: Explanation) -> Slice:
     """A monitor's slices change places as traffic comes, so the label in the URL wins over the number."""
     name, label = request.required("n"), request.text("label")
-    every = [each for outer in found.slices for each in (outer, *outer.behaviours)]
-    same = [each for each in every if label in ("", each.label) and ("." in each.name) == ("." in name)]
+    alike = [each for each in found.numbered() if ("." in each.name) == ("." in name)]
+    same = [each for each in alike if label in ("", each.label)]
     for each in [each for each in same if each.name == name] or same * bool(label):
         return each
     raise NotFound("This explanation has no such group now; new traces may have changed it.")

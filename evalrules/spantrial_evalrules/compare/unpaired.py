@@ -1,5 +1,6 @@
 """The unpaired design: two samples of different traffic, with time and returning users allowed for."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from math import hypot, sqrt
 
@@ -79,6 +80,14 @@ def unpaired(series: Series, level: float, strata: tuple[Ints, Ints] | None = No
 def equally_weighted(series: Series) -> Unpaired:
     """With no regard to time."""
     return Unpaired(summarise(_values(series.a, None), _values(series.b, None)), series.scale, series.live)
+
+
+def part_of(whole: Unpaired, part: Series, kept: Sequence[Bools], level: float) -> Unpaired:
+    """Some of the values of `whole`, which `kept` marks on each side, over the same periods."""
+    if whole.timing == "before_after":  # a part varies between periods in its own way
+        return unpaired(part, level)
+    a, b = (None, None) if whole.weights is None else map(np.compress, kept, whole.weights)
+    return Unpaired(summarise(_values(part.a, a), _values(part.b, b)), part.scale, part.live)
 
 
 def _centred(side: Observed, strata: Ints) -> Observed:

@@ -124,6 +124,11 @@ class Behaviours:
                 found.append(Behaviour(fact, holds, more, z, design.p_value(z) * tests, link, harm, usual))
         return list(map(self._spelled, self._causes(found, sides, most)))
 
+    def share(self, fact: Fact, among: Bools) -> float:
+        if fact not in self._columns or not among.any():
+            return 0.0
+        return float(column_mask(self._members, self._columns[fact])[among].mean())
+
     def commonest_error(self, tool: str, among: Bools) -> str:
         messages = {
             fact.detail: int((column_mask(self._members, column) & among).sum())

@@ -1,6 +1,7 @@
 """What is set against what: two runs as their comparison weighs them, or one run's failures and passes."""
 
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import replace
 from functools import cached_property
 from math import nan
@@ -10,11 +11,12 @@ import numpy as np
 from scipy.special import ndtr
 
 from spantrial_evalrules.compare.cases import pair_cases
+from spantrial_evalrules.compare.late_scores import maturity
 from spantrial_evalrules.compare.matching import Keyed, by_session
 from spantrial_evalrules.compare.options import Options
 from spantrial_evalrules.compare.series import Observed, Series
 from spantrial_evalrules.compare.significance import Assessment, effect_over_cases
-from spantrial_evalrules.compare.unpaired import unpaired
+from spantrial_evalrules.compare.unpaired import part_of
 from spantrial_evalrules.explain.contrast import TINY, Means, Observations, drop_z
 from spantrial_evalrules.stats.arrays import Bools, Floats, Ints
 from spantrial_evalrules.stats.clusters import Values, summarise
@@ -88,15 +90,13 @@ class TwoRuns:
         return float(ndtr(-z))
 
     def group_effect(self, members: Bools) -> Effect:
-        a, b = (side.take(own) for side, own in zip(self._both, self._by_value(members), strict=True))
-        return self._effect(replace(self.series, a=a, b=b))
+        return self._effect(self.series, self._by_value(members))
 
     def behaviour_effect(self, holds: Bools, within: Bools) -> Effect:
-        def observe(side: Observed, first: Bools, own: Bools, held: Bools) -> Observed:
-            return replace(side, values=held * 1.0, sources=None).take(first & own)
-
-        a, b = map(observe, self._both, self._firsts, self._by_value(within), self._by_value(holds))
-        return self._effect(replace(self.series, a=a, b=b, scale=RATE))
+        sides = zip(self._both, self._by_value(holds), strict=True)
+        a, b = (replace(side, values=held * 1.0, sources=None) for side, held in sides)
+        kept = list(map(np.logical_and, self._firsts, self._by_value(within)))
+        return self._effect(replace(self.series, a=a, b=b, scale=RATE), kept)
 
     @property
     def _both(self) -> tuple[Observed, Observed]:
@@ -110,11 +110,13 @@ class TwoRuns:
         parts = np.split(marks, [self._offset])
         return [part[side.run.session[side.rows]] for part, side in zip(parts, self._both, strict=True)]
 
-    def _effect(self, part: Series) -> Effect:
+    def _effect(self, series: Series, kept: Sequence[Bools]) -> Effect:
+        part, level = replace(series, a=series.a.take(kept[0]), b=series.b.take(kept[1])), self.options.level
         if pairs := self.measured.pairs:
             return effect_over_cases(part, pair_cases(part, len(pairs.a.count)), self.options)
+        assert self.measured.unpaired
         # The search has allowed for repeated looks already.
-        return replace(unpaired(part, self.options.level), live=False).effect(self.options.level)
+        return replace(part_of(self.measured.unpaired, part, kept, level), live=False).effect(level)
 
     def _expected(self, a: Floats, rest: Means) -> Floats:
         """The worst of no change, the rest's change in points, and the rest's change in proportion."""
@@ -145,10 +147,13 @@ class TwoRuns:
 
 
 class OneRun:
-    """A conversation fails if any of its turns does."""
+    """A conversation fails if any of its turns does. It counts once its scores have had the time to come."""
 
     def __init__(self, series: Series, options: Options) -> None:
+        series, young, *_ = maturity(series)
         side, run = series.a, series.a.run
+        self.too_recent = int(np.count_nonzero(young[0])) if young else 0
+        side = side.where(~young[0][run.session]) if young else side
         self.rule, self.threshold, self._level = series.spec, 0.0, options.level
         value, turns = _by_conversation(side, np.ones(len(side.rows)), RATE)
         units = np.arange(len(value)) if run.user is None else run.user
@@ -160,6 +165,14 @@ class OneRun:
         self.seen = Observations(np.ones(len(value), bool), (value == 1) * 1.0, (turns > 0) * 1.0, units)
         self.failures = int(np.count_nonzero((turns > 0) & (value < 1)))
         self.passes = int(np.count_nonzero(turns)) - self.failures
+
+    def by_conversation(self) -> "OneRun | None":
+        """As if no conversations shared a task or a user; None if none do."""
+        if np.bincount(self.seen.unit).max() == 1:
+            return None
+        other = copy(self)
+        other.seen = replace(self.seen, unit=np.arange(len(self.seen)))
+        return other
 
     def sides(self, seen: Observations) -> Observations:
         return replace(seen, in_b=seen.value < 1)

@@ -22,11 +22,16 @@ PROMPTS_READ = 40  # conversations a side
 
 
 def explain(
-    runs: Sequence[RunTable], sources: Sequence[Source], options: Options, *, brief: bool = False
+    runs: Sequence[RunTable],
+    sources: Sequence[Source],
+    options: Options,
+    *,
+    brief: bool = False,
+    embeddings: bool = False,
 ) -> Explanation:
     """Of a baseline and a candidate, or of one run. With `brief`, only a sample's worse groups."""
     if len(runs) == 1:
-        return _one_run(runs[0], sources[0], options)
+        return _one_run(runs[0], sources[0], options, embeddings)
     matched, notes = line_up(runs[0], runs[1], options)
     assessed = assess(matched, select(matched, all_rule_series(matched, options), options), options)
     designs = []
@@ -52,13 +57,14 @@ def explain(
     )
     if not designs:
         return found
-    search = Search(conversations, designs, options, brief=brief)
+    search = Search(conversations, designs, options, brief=brief, embeddings=embeddings)
     found = _searched(found, search)
     lead = next(each for each in designs if each.rule.name == found.rule_name)
-    return replace(found, overall=lead.significance, unit=lead.significance.unit)
+    overall = lead.significance
+    return replace(found, overall=overall, unit=overall.unit, too_recent=overall.too_recent)
 
 
-def _one_run(run: RunTable, source: Source, options: Options) -> Explanation:
+def _one_run(run: RunTable, source: Source, options: Options, embeddings: bool) -> Explanation:
     if options.metric != "pass_rate":
         raise InvalidInput("One run is explained by its failures; leave metric out, or give a second run.")
     matched, _ = line_up(run, run, replace(options, pairing=None))
@@ -70,25 +76,31 @@ def _one_run(run: RunTable, source: Source, options: Options) -> Explanation:
         one_run=True,
         metric=options.metric,
         confidence=options.confidence,
+        too_recent=designs[0].too_recent if designs else 0,
     )
     if not (designs and designs[0].failures and designs[0].passes):
-        said = [f"{each.rule.name} passed {each.passes:,} and failed {each.failures:,}" for each in designs]
+        said = [
+            f"{each.rule.name} passed {each.passes:,} and failed {each.failures:,}"
+            + f", and {each.too_recent:,} are too recent for their scores to have come"
+            * bool(each.too_recent)
+            for each in designs
+        ]
         return replace(found, notes=["no rule has both failures and passes to set against them", *said])
     lead, *others = designs
     notes = [
         f"{each.rule.name} failed {each.failures:,}; name it to see why" for each in others if each.failures
     ]
-    found = _searched(
-        replace(found, notes=notes), Search(Conversations([matched.a], [source]), [lead], options)
-    )
+    search = Search(Conversations([matched.a], [source]), [lead], options, embeddings=embeddings)
+    found = _searched(replace(found, notes=notes), search)
     return replace(found, failure_rate=lead.failures / (lead.failures + lead.passes), unit=lead.unit)
 
 
 def _searched(found: Explanation, search: Search) -> Explanation:
-    slices, lead = search.slices()
+    slices, hints, lead = search.slices()
     return replace(
         found,
         slices=slices,
+        hints=hints,
         rule_name=lead.rule.name,
         conversations=search.scored,
         searched=len(search.requests.numbers),

@@ -23,7 +23,10 @@ class Explanation(Account):
         failure_rate: Of one run, the share of conversations that the rule failed.
         unit: What counts as one independent observation.
         conversations: Those that were scored, of which `searched` were read to find the groups.
+        too_recent: Conversations that are left out until they, or their scores, are complete.
         slices: Groups of requests, and then behaviours, each with the most important first.
+        hints: Of one run whose tasks or users repeat, behaviours that mark its failures but may not hold
+            for other tasks or users. They are not findings, and `confidence` does not cover them.
         edits: Passages in which the system prompts and tool descriptions differ.
         spec_changes: The fields in which the specs differ.
         notes: What to bear in mind.
@@ -37,7 +40,7 @@ class Explanation(Account):
 
     def slice(self, name: str | int) -> Slice:
         """The slice that the report numbers `name`, such as 1 or "1.2"."""
-        named = {each.name: each for outer in self.slices for each in (outer, *outer.behaviours)}
+        named = {each.name: each for each in self.numbered()}
         if str(name) not in named:
             raise NotFound(f"There is no group {name}; this explanation has: {listing(named)}.")
         return named[str(name)]

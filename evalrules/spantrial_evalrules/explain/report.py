@@ -57,7 +57,8 @@ class Wording:
         level = percent(round(1 - found.confidence, 6))
         said = f"The unit is the {found.unit}. Chance alone gives any finding at most {level} of the time."
         sampled = f" The search read a sample of {found.searched:,} conversations; the figures are of all."
-        return said + sampled * (found.searched < found.conversations)
+        recent = f" It leaves out {counted(found.too_recent, 'conversation')} as too recent to count."
+        return said + sampled * (found.searched < found.conversations) + recent * bool(found.too_recent)
 
     def worse_groups(self) -> list[str]:
         """As a comparison's report lists them."""
@@ -83,6 +84,9 @@ class Wording:
         what = "what sets its failures apart" if found.one_run else f"what {found.b_label} does differently"
         return f"{what} (associations, not proof of cause)"
 
+    def hints_title(self) -> str:
+        return f"what marks these failures, though it may not hold for other {self.found.unit}s"
+
     def tone(self, each: Slice) -> str:
         if each.kind == "request":
             return "bad" if self.found.one_run or each.delta < 0 else "good"
@@ -102,7 +106,8 @@ class Wording:
         write = self._figures(each) if is_metric else Figures("pass_rate")
         sign = -1 if is_metric and (each.b_rate - each.a_rate) * each.delta < 0 else 1
         interval = write.interval(sign * each.ci_lower, sign * each.ci_upper)
-        parts = [f"{write.change(sign * each.delta)} {interval}, {p_equals(each.p_adjusted)}"]
+        tested = "" if isnan(each.p_adjusted) else f", {p_equals(each.p_adjusted)}"
+        parts = [f"{write.change(sign * each.delta)} {interval}{tested}"]
         if is_metric:
             parts.append(f"{_share(each.traffic_share)} of the traffic")
             overall = self.found.overall
@@ -146,6 +151,8 @@ def outline(found: Account) -> list[Section]:
             [Heading("Where: by the opening request and its tags"), Lines(where or [words.no_group()])]
         )
         sections.append([Heading(f"Why: {words.why_title()}"), Lines(why or [words.no_behaviour()])])
+    if hints := [line for each in found.hints for line in _behaviour_lines(words, each)]:
+        sections.append([Heading(f"Hints: {words.hints_title()}"), Lines(hints)])
     edited = [line for edit in found.edits for line in _edit_lines(words, edit)]
     edited += [f"{path}: {a} -> {b}" for path, a, b in words.spec_changes()]
     if edited:
@@ -184,7 +191,7 @@ def with_fewer_ids(found: A, count: int) -> A:
         a_ids, b_ids = each.a_trace_ids[:count], each.b_trace_ids[:count]
         return replace(each, a_trace_ids=a_ids, b_trace_ids=b_ids, behaviours=list(map(cut, each.behaviours)))
 
-    return replace(found, slices=list(map(cut, found.slices)))
+    return replace(found, slices=list(map(cut, found.slices)), hints=list(map(cut, found.hints)))
 
 
 def _group_lines(words: Wording, group: Slice) -> Iterator[str]:

@@ -30,7 +30,13 @@ class Features(NamedTuple):
 
 class Requests:
     def __init__(
-        self, conversations: Conversations, numbers: Ints, seen: Observations, trusted: set[Kind]
+        self,
+        conversations: Conversations,
+        numbers: Ints,
+        seen: Observations,
+        trusted: set[Kind],
+        *,
+        embeddings: bool = False,
     ) -> None:
         """Tags and attributes whose kind is not `trusted` count only if both versions have the same mix."""
         self._conversations, self.numbers, self._units = conversations, numbers, seen.unit
@@ -46,6 +52,10 @@ class Requests:
         )
         self.idf = self.vocabulary.idf(terms)
         self.features = self._features(terms, numbers)
+        if embeddings:
+            from spantrial_evalrules.explain.embeddings import with_embeddings
+
+            self.features = self.features._replace(vectors=with_embeddings(self.features.vectors, self.texts))
         self.by_term = terms.tocsc()
 
     def everything(self, tags: set[Fact]) -> Iterator[tuple[Ints, Features]]:

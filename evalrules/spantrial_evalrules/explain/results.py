@@ -47,7 +47,7 @@ class Slice:
             better; otherwise it is B's share minus A's.
         share: Of the whole change, or of one run's failures, the part that goes with it. It is negative where
             the slice and the total moved apart.
-        p_adjusted: After the correction for everything that was searched.
+        p_adjusted: After the correction for everything that was searched. A hint has none.
         traffic_share: Of all conversations, those in the slice.
         rate_with: The metric in its conversations, and `rate_without` in the others, within each version.
         a_conversations: How many it has.
@@ -55,6 +55,7 @@ class Slice:
             B's are those of the conversations that lack it.
         a_run_id: The run that they are in, if it is stored.
         examples: From both sides.
+        requests: Of a group of requests, up to 12 typical ones.
         behaviours: Of a group of requests, what the agent does differently inside it.
         echoes: Of a behaviour, others that come with it and say little more.
     """
@@ -80,6 +81,7 @@ class Slice:
     a_run_id: str | None = None
     b_run_id: str | None = None
     examples: list[Example] = field(default_factory=list, repr=False)
+    requests: list[str] = field(default_factory=list, repr=False)
     behaviours: list["Slice"] = field(default_factory=list, repr=False)
     echoes: list[str] = field(default_factory=list)
 
@@ -113,7 +115,13 @@ class Account:
     unit: str = "session"
     conversations: int = 0
     searched: int = 0
+    too_recent: int = 0
     slices: list[Slice] = field(default_factory=list)
+    hints: list[Slice] = field(default_factory=list)
     edits: list[Edit] = field(default_factory=list)
     spec_changes: list[SpecChange] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+
+    def numbered(self) -> list[Slice]:
+        """All that the report numbers: the slices, the behaviours inside them, and the hints."""
+        return [each for outer in (*self.slices, *self.hints) for each in (outer, *outer.behaviours)]

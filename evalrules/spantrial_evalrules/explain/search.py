@@ -2,13 +2,15 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from math import nan
 
 import numpy as np
 import pyarrow.compute as pc
 
 from spantrial_evalrules.compare.options import Options
+from spantrial_evalrules.errors import InvalidInput
 from spantrial_evalrules.explain.behaviours import Behaviour, Behaviours
-from spantrial_evalrules.explain.designs import Design, TwoRuns
+from spantrial_evalrules.explain.designs import Design, OneRun, TwoRuns
 from spantrial_evalrules.explain.groups import Group, find_groups
 from spantrial_evalrules.explain.labels import by_typicality, label
 from spantrial_evalrules.explain.requests import Requests
@@ -24,6 +26,8 @@ REQUESTS_READ, REQUESTS_READ_BRIEFLY = 60_000, 24_000
 TURNS_READ, TURNS_READ_A_GROUP = 20_000, 2_000  # for behaviours
 REQUESTS_SHARE = 0.6  # of the level; behaviours get the rest
 MOST_GROUPS, MOST_BEHAVIOURS, MOST_INSIDE = 8, 6, 2
+TYPICAL = 12  # requests of a group that are kept
+OFTEN_FAILS = 0.25  # of the conversations that call a tool
 SAME_GROUP_FROM = 0.5  # the share of its conversations that another rule's groups hold
 
 
@@ -43,35 +47,37 @@ class Search:
         options: Options,
         *,
         brief: bool = False,
+        embeddings: bool = False,
     ) -> None:
-        self._conversations, self._designs, self._options, self._brief = (
-            conversations,
-            designs,
-            options,
-            brief,
-        )
+        self._conversations, self._designs = conversations, designs
+        self._options, self._brief = options, brief
         self._slices, self._held = Slices(conversations, options), dict[Fact, Bools]()
         lead = designs[0]
         overall = lead.significance if isinstance(lead, TwoRuns) else None
         self._paired = bool(overall and overall.design == "paired")
         scored = np.any([design.seen.weight > 0 for design in designs], axis=0)
         self.scored = int(np.count_nonzero(scored))
+        if embeddings and self.scored > REQUESTS_READ:
+            raise InvalidInput(
+                f"Embeddings are for up to {REQUESTS_READ:,} conversations, and there are {self.scored:,}; "
+                "leave them out, or evaluate a sample."
+            )
         numbers = sample(
             lead.seen, scored, REQUESTS_READ_BRIEFLY if brief else REQUESTS_READ, paired=self._paired
         )
         # Where the versions did not share their traffic, a tag's mix may differ without their doing.
         trusted: set[Kind] = {"tag"} if not overall or overall.timing == "before_after" else set()
-        self.requests = Requests(conversations, numbers, lead.seen, trusted)
+        self.requests = Requests(conversations, numbers, lead.seen, trusted, embeddings=embeddings)
 
-    def slices(self) -> tuple[list[Slice], Design]:
-        """Also the design that the behaviours are related to."""
+    def slices(self) -> tuple[list[Slice], list[Slice], Design]:
+        """Findings, hints, and the design that the behaviours are related to."""
         groups = list(self._groups())[:MOST_GROUPS]
         lead = self._designs[0]
         if groups and isinstance(lead, TwoRuns) and lead.significance.verdict != "regression":
             lead = groups[0].design
         slices = [self._group_slice(str(number), each) for number, each in enumerate(groups, 1)]
         if self._brief:
-            return slices, lead
+            return slices, [], lead
         everything = np.ones(len(self._conversations), bool)
         general = self._for_behaviours(lead, everything, TURNS_READ)
         insides = [self._for_behaviours(each.design, each.members, TURNS_READ_A_GROUP) for each in groups]
@@ -90,7 +96,17 @@ class Search:
         found = behaviours.differences(lead, searched, level, searches, MOST_BEHAVIOURS, suspects)
         overall = self._behaviour_slices(behaviours, found, lead, everything)
         slices += [replace(one, name=str(number)) for number, one in enumerate(overall, len(groups) + 1)]
-        return slices, lead
+        if not (isinstance(lead, OneRun) and (looser := lead.by_conversation())):
+            return slices, [], lead
+        # A suite has few tasks, so what plainly marks its failures may not be shown for tasks at large.
+        told = {each.fact for one in found for each in (one, *one.echoes)}
+        new = [
+            replace(one, p_adjusted=nan)
+            for one in behaviours.differences(looser, searched, level, searches, MOST_BEHAVIOURS)
+            if told.isdisjoint(each.fact for each in (one, *one.echoes))
+        ]
+        hints = self._behaviour_slices(behaviours, new, lead, everything)
+        return slices, [replace(one, name=str(n)) for n, one in enumerate(hints, len(slices) + 1)], lead
 
     def notes(self) -> Iterator[str]:
         if not pc.any(pc.not_equal(self.requests.texts, "")).as_py():
@@ -161,7 +177,11 @@ class Search:
         measured = self._slices.measured(design, "request", found.members, within, found.effect, **fields)
         if self._brief:
             return measured
-        ranked = requests.numbers[by_typicality(group, requests)]
+        places = by_typicality(group, requests)
+        ranked = requests.numbers[places]
+        typical = places[: max(len(places) // 2, TYPICAL)]  # the fringe may have strays
+        texts = requests.texts.take(typical[:: max(len(typical) // TYPICAL, 1)]).to_pylist()
+        measured = replace(measured, requests=list(dict.fromkeys(filter(None, texts)))[:TYPICAL])
         in_b = design.sides(design.seen).in_b[ranked]
         examples = self._slices.examples(design, [ranked[~in_b], ranked[in_b]], worse=group.worse)
         a_ids, b_ids = self._slices.trace_ids(design, found.members)
@@ -188,12 +208,21 @@ class Search:
                 fact, behaviours.commonest_error(fact.subject, among) if fact.kind == "error" else ""
             )
 
+        def errors(behaviour: Behaviour) -> Iterator[str]:
+            """Of a tool that is called more, if it often fails then."""
+            kind, tool, _ = behaviour.fact
+            error, among = Fact("error", tool, ""), searched & in_b & behaviour.holds
+            if kind == "tool" and behaviour.more and all(echo.fact != error for echo in behaviour.echoes):
+                share, message = behaviours.share(error, among), behaviours.commonest_error(tool, among)
+                yield from [f"in {share:.0%} of these it {sentence(error, message)}"] * (share >= OFTEN_FAILS)
+
         for behaviour in found:
             holds = self._holders(behaviour, numbers, within)
             effect = design.behaviour_effect(holds, within)
             if not is_significant(effect, effect.p_value, level) or (effect.delta > 0) != behaviour.more:
                 continue
             echoes = [("" if echo.more else "less often ") + sentence(echo.fact) for echo in behaviour.echoes]
+            echoes = [*errors(behaviour), *echoes]
             fields = {
                 "name": "",
                 "label": said(behaviour),

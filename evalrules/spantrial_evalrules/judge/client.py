@@ -87,8 +87,8 @@ class Judge:
                     return self._too_small(sent)
                 sent = shorter
                 continue
-            verdict = parse_verdict(response, question.plays_user)
-            if question.plays_user:
+            verdict = parse_verdict(response, question.wants_message)
+            if question.wants_message:
                 return verdict
             if verdict.reason.startswith(OUT_OF_RANGE) and not (response.metadata or {}).get("listed_scores"):
                 self._form = replace(self._form, listed_scores=True)

@@ -125,8 +125,8 @@ async def _mark_error(response: httpx2.Response) -> None:
 def _parameters(form: Form, question: Question) -> ModelRequestParameters:
     scores = {"enum": [tenths / 10 for tenths in range(11)]} if form.listed_scores else {}
     name, fields = (
-        ("message", {"message": {"type": "string", "description": "Empty if the user is done"}})
-        if question.plays_user
+        ("message", {"message": {"type": "string", "description": "Empty if there is nothing to say"}})
+        if question.wants_message
         else (
             "verdict",
             {

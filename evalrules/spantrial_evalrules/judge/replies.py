@@ -19,14 +19,14 @@ class Answer(pydantic.BaseModel, strict=True):
     score: float
 
 
-class UserMessage(pydantic.BaseModel, strict=True):
+class Message(pydantic.BaseModel, strict=True):
     message: str
 
 
-def parse_verdict(response: ModelResponse, plays_user: bool = False) -> Verdict:
+def parse_verdict(response: ModelResponse, wants_message: bool = False) -> Verdict:
     """The whole reply must be the verdict, fenced or not: JSON inside prose may quote the agent.
 
-    If the model `plays_user`, the verdict's reason is the user's message.
+    With `wants_message`, the verdict's reason is that message.
     """
     text = ("".join(call.args_as_json_str() for call in response.tool_calls) or response.text or "").strip()
     refusal = (response.provider_details or {}).get("refusal")
@@ -35,15 +35,15 @@ def parse_verdict(response: ModelResponse, plays_user: bool = False) -> Verdict:
         return error(f"the judge refused to answer: {why[:MAX_QUOTED_CHARACTERS]}")
     try:
         bare = fenced[1] if (fenced := _FENCED.fullmatch(text)) else text
-        if plays_user:
-            return Verdict(reason=UserMessage.model_validate_json(bare).message.strip())
+        if wants_message:
+            return Verdict(reason=Message.model_validate_json(bare).message.strip())
         answer = Answer.model_validate_json(bare)
     except pydantic.ValidationError as invalid:
         first = invalid.errors()[0]
         problem = ": ".join([*map(str, first["loc"]), first["msg"]])
         if response.finish_reason == "length":
             problem = f"it was cut off after {response.usage.output_tokens:,} tokens"
-        wanted = "message" if plays_user else "verdict"
+        wanted = "message" if wants_message else "verdict"
         return error(f"the judge's answer is not a {wanted} ({problem}): {text[:MAX_QUOTED_CHARACTERS]!r}")
     if not 0 <= answer.score <= 1:
         return error(f"{OUT_OF_RANGE}: {answer.score:g}")

@@ -11,7 +11,7 @@ try:
     from tokenizers import CompiledTokenizer, Tokenizer, Truncation
 except ImportError as error:
     raise InvalidInput(
-        "Method 'local' needs spantrial's `local` extra: pip install '.[local]' in its folder."
+        "A local model needs spantrial's `local` extra: pip install '.[local]' in its folder."
     ) from error
 
 __all__ = ["Repository", "load_file", "onnxruntime"]

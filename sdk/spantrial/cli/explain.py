@@ -21,6 +21,8 @@ FORMAT_OF_SUFFIX = {".md": "markdown", ".txt": "table", ".html": "html"}
 @click.option("--confidence", type=float, help="[default: 0.95]")
 @click.option("--pairing", type=click.Choice(["auto", "paired", "unpaired"]), help="[default: auto]")
 @unmatched_tasks_option
+@click.option("--embeddings", is_flag=True, help="Also group requests by meaning; needs the `local` extra.")
+@click.option("--judge", metavar="MODEL", help="An LLM that names the groups, as PROVIDER:MODEL.")
 @click.option("--output", metavar="FILE", help="Also write it as JSON (or .md, .txt, .html).")
 @format_option(("table", "json", "markdown"))
 @store_options

@@ -12,6 +12,8 @@ from spantrial_evalrules.compare.comparison import Comparison
 from spantrial_evalrules.compare.options import Options
 from spantrial_evalrules.errors import InvalidInput, NotFound
 from spantrial_evalrules.explain.explanation import Explanation
+from spantrial_evalrules.explain.naming import Namer
+from spantrial_evalrules.judge import JudgeLike, resolve_judge
 
 if TYPE_CHECKING:
     from spantrial.trials.compare import AnyRun
@@ -29,6 +31,8 @@ def explain(
     pairing: Literal["auto", "paired", "unpaired"] | None = None,
     direction: Literal["higher", "lower"] | None = None,
     unmatched_tasks: Literal["error", "exclude"] | None = None,
+    embeddings: bool = False,
+    judge: JudgeLike = None,
 ) -> Explanation:
     """Find the requests on which run B differs from run A, what it does differently, and what was edited.
 
@@ -45,7 +49,12 @@ def explain(
         pairing: By default the data decide.
         direction: Which way is better; by default the metric decides.
         unmatched_tasks: "error" refuses runs over trials whose tasks differ; "exclude" explains the rest.
+        embeddings: Also group requests by their meaning, with a small English model from the `local` extra.
+            It is slower, and takes up to 60,000 conversations.
+        judge: An LLM that names each group from its typical requests. SPANTRIAL_JUDGE is not used.
     """
+    config = resolve_judge(judge) if judge else None
+    namer = config and Namer(config)
     given = {"metric": metric, "threshold": threshold, "confidence": confidence, "direction": direction}
     given |= {"pairing": pairing, "unmatched_tasks": unmatched_tasks, "grader": rule}
     chosen: dict[str, object] = {name: value for name, value in given.items() if value is not None}
@@ -65,9 +74,16 @@ def explain(
     if any(map(is_batch, runs)):
         from spantrial.trials.explain import explain_batches
 
-        return explain_batches(runs, options)  # type: ignore[arg-type]
-    ids = [completed(id_of(run)).id for run in runs]
-    return service().call(operations.explain, ids[0], options, ids[1] if len(ids) > 1 else None)
+        found = explain_batches(runs, options, embeddings)  # type: ignore[arg-type]
+    else:
+        ids = [completed(id_of(run)).id for run in runs]
+        second = ids[1] if len(ids) > 1 else None
+        found = service().call(operations.explain, ids[0], options, second, embeddings=embeddings)
+    if not namer:
+        return found
+    from spantrial.trials.driver import run_to_the_end
+
+    return run_to_the_end(namer.named(found))
 
 
 def _comparison_of(given: object) -> Comparison | None:

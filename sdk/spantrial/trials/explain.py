@@ -17,7 +17,7 @@ from spantrial_evalrules.explain.explanation import Explanation
 from spantrial_evalrules.trace import Trace
 
 
-def explain_batches(runs: Sequence[AnyRun], options: Options) -> Explanation:
+def explain_batches(runs: Sequence[AnyRun], options: Options, embeddings: bool) -> Explanation:
     """Of a baseline and a candidate, or of one run."""
     if len(runs) == 2:
         loaded = as_tables(runs[0], runs[1], options)
@@ -33,7 +33,7 @@ def explain_batches(runs: Sequence[AnyRun], options: Options) -> Explanation:
             {o.grader_id: o.feedback for o in trial.outcomes if not o.passed} for trial in batch.trials
         ]
         sources.append(TracesSource(known, failures))
-    found = engine.explain([table for _, table in loaded], sources, options)
+    found = engine.explain([table for _, table in loaded], sources, options, embeddings=embeddings)
     note = f"the store lacks the traces of {untraced:,} trials, so their tasks' ids stand for their requests"
     return replace(found, notes=[*found.notes, note]) if untraced else found
 

@@ -67,7 +67,7 @@ def test_sentiment(models):
 @pytest.mark.parametrize(
     ("setup", "message"),
     [
-        ("sys.modules['onnxruntime'] = None", "InvalidInput: Method 'local' needs spantrial's"),
+        ("sys.modules['onnxruntime'] = None", "InvalidInput: A local model needs spantrial's"),
         ("os.environ.update(HF_HUB_OFFLINE='1', HF_HUB_CACHE=sys.argv[1])", "Unavailable: Cannot download"),
     ],
 )

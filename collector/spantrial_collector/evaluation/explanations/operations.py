@@ -10,7 +10,12 @@ from spantrial_evalrules.explain.explanation import Explanation
 
 @read_operation
 def explain(
-    service: Service, a: str, options: Options, b: str | None = None, brief: bool = False
+    service: Service,
+    a: str,
+    options: Options,
+    b: str | None = None,
+    brief: bool = False,
+    embeddings: bool = False,
 ) -> Explanation:
     """Where run `b` differs from run `a`, and why; without `b`, what the failures of `a` have in common.
 
@@ -34,4 +39,5 @@ def explain(
     tables = [
         replace(each, measures={n: v for n, v in each.measures.items() if n in needed}) for each in tables
     ]
-    return engine.explain(tables, [StoredSource(service, run) for run in runs], options, brief=brief)
+    sources = [StoredSource(service, run) for run in runs]
+    return engine.explain(tables, sources, options, brief=brief, embeddings=embeddings)
