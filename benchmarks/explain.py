@@ -43,12 +43,29 @@ COPIES = {
 
 def measure_coverage(sizes):
     requests, rows = bank_requests(DATA), []
+    unseen = sorted({each["intent"] for each in requests}.difference(*lost_intents(DATA).values()))
+
+    def covered(sides, intents):
+        return coverage(explained(*sides, embeddings=sizes.embeddings), sides, intents)
+
+    def other_intents(seed, share, failing):
+        """Three intents that no classifier lost, of which B fails this share."""
+        chance, (a, b) = random.Random(seed), split(requests, "base", seed + 1, share)
+        intents = chance.sample(unseen, 3)
+        b = [replace(c, passed=False) if c.kind in intents and chance.random() < failing else c for c in b]
+        return covered((a, b), intents)
+
     for share in 0.5, 0.1:
         for name, intents in lost_intents(DATA).items():
             splits = (split(requests, name, seed, share) for seed in range(100, 100 + sizes.splits))
-            scores = np.mean([coverage(explained(*sides), sides, intents) for sides in splits], axis=0)
+            scores = np.mean([covered(sides, intents) for sides in splits], axis=0)
             rows.append([name, f"{share:.0%}", "yes" if name in TUNED_ON else "no", *scores])
         rows.append(["mean", f"{share:.0%}", "", *np.mean([row[3:] for row in rows[-5:]], axis=0)])
+        for failing in 1, 0.5:
+            scores = np.mean(
+                [other_intents(seed, share, failing) for seed in range(2 * sizes.splits)], axis=0
+            )
+            rows.append([f"other intents, {failing:.0%} fail", f"{share:.0%}", "no", *scores])
     header = ["Classifier", "Its traffic", "Tuned on", "Precision", "Recall", "F1"]
     print_table(header, ([*row[:3], *(f"{score:.2f}" for score in row[3:])] for row in rows))
 
@@ -120,6 +137,7 @@ def measure_alarms(sizes):
         ),
         "ramp, one topic gets harder": lambda seed: explained(*_ramp(seed, words)),
         "paired, 300 tasks x 4": lambda seed: explained(*_paired(seed, words), paired=True),
+        "a monitor": lambda seed: explained(*_shop_with(seed, 3_000, 0.5, words=words), live=True),
         "five rules": rules,
         "one run, heavy users": alone,
         "an even drop of 9 points": lambda seed: explained(*_spread(seed, words, 0.5)),
@@ -212,6 +230,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help="by default all")
     parser.add_argument("--splits", type=int, default=5, help="of the requests, for each classifier")
+    parser.add_argument("--embeddings", action="store_true", help="for coverage")
     parser.add_argument("--comparisons", type=int, default=200, help="for each rate of false alarms")
     parser.add_argument("--only", default="", help="the rates of false alarms whose names have these words")
     parser.add_argument("--faults", type=int, default=20, help="comparisons for each planted fault")

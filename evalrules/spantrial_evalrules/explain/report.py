@@ -63,7 +63,7 @@ class Wording:
     def worse_groups(self) -> list[str]:
         """As a comparison's report lists them."""
         return [
-            f"{each.label}: {self.change(each)}, on {_share(each.traffic_share)} of the traffic"
+            f"{each.label}: {self.change(each)}, on {rounded_share(each.traffic_share)} of the traffic"
             for each in self.groups
             if each.delta < 0
         ]
@@ -95,9 +95,11 @@ class Wording:
     def change(self, each: Slice) -> str:
         """Both rates, to follow the label."""
         if self.found.one_run:
-            return f"in {_share(each.b_rate)} of failures, against {_share(each.a_rate)} of passes"
+            return (
+                f"in {rounded_share(each.b_rate)} of failures, against {rounded_share(each.a_rate)} of passes"
+            )
         if each.kind == "behaviour":
-            return f"in {_share(each.b_rate)} of conversations, against {_share(each.a_rate)}"
+            return f"in {rounded_share(each.b_rate)} of conversations, against {rounded_share(each.a_rate)}"
         write = self._figures(each)
         return f"{each.rule_name} {write.value(each.a_rate)} -> {write.value(each.b_rate)}"
 
@@ -109,10 +111,10 @@ class Wording:
         tested = "" if isnan(each.p_adjusted) else f", {p_equals(each.p_adjusted)}"
         parts = [f"{write.change(sign * each.delta)} {interval}{tested}"]
         if is_metric:
-            parts.append(f"{_share(each.traffic_share)} of the traffic")
+            parts.append(f"{rounded_share(each.traffic_share)} of the traffic")
             overall = self.found.overall
             if overall and overall.significant and each.rule_name == self.found.rule_name and each.share > 0:
-                parts[-1] += f", and {_share(each.share) if each.share <= 1 else 'all'} of the change"
+                parts[-1] += f", and {rounded_share(each.share) if each.share <= 1 else 'all'} of the change"
         elif not isnan(each.rate_with):
             write = Figures(self.found.metric, each.rate_with, each.rate_without)
             name = each.rule_name if self.found.metric != "pass_rate" else f"{each.rule_name} passes"
@@ -207,7 +209,8 @@ def _behaviour_lines(words: Wording, behaviour: Slice) -> Iterator[str]:
     yield f"[{behaviour.name}] {behaviour.label} {words.change(behaviour)}"
     yield f"    {words.evidence(behaviour)}"
     if behaviour.echoes:
-        yield f"    along with it: {'; '.join(behaviour.echoes)}"
+        yield "    along with it:"
+        yield from (f"      {echo}" for echo in behaviour.echoes)
 
 
 def _edit_lines(words: Wording, edit: Edit) -> Iterator[str]:
@@ -225,5 +228,5 @@ def _marked(parts: Parts, opening: str, closing: str) -> str:
     return "".join(opening + text + closing if differs else unchanged(text) for text, differs in parts)
 
 
-def _share(value: float) -> str:
+def rounded_share(value: float) -> str:
     return f"{value:.0%}" if value >= 0.095 or not value else f"{value:.1%}"

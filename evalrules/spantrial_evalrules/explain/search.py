@@ -16,7 +16,7 @@ from spantrial_evalrules.explain.labels import by_typicality, label
 from spantrial_evalrules.explain.requests import Requests
 from spantrial_evalrules.explain.results import Slice
 from spantrial_evalrules.explain.sampling import sample
-from spantrial_evalrules.explain.sentences import sentence
+from spantrial_evalrules.explain.sentences import described
 from spantrial_evalrules.explain.slices import Slices
 from spantrial_evalrules.explain.source import Conversations, Fact, Kind
 from spantrial_evalrules.stats.arrays import Bools, Ints
@@ -27,7 +27,6 @@ TURNS_READ, TURNS_READ_A_GROUP = 20_000, 2_000  # for behaviours
 REQUESTS_SHARE = 0.6  # of the level; behaviours get the rest
 MOST_GROUPS, MOST_BEHAVIOURS, MOST_INSIDE = 8, 6, 2
 TYPICAL = 12  # requests of a group that are kept
-OFTEN_FAILS = 0.25  # of the conversations that call a tool
 SAME_GROUP_FROM = 0.5  # the share of its conversations that another rule's groups hold
 
 
@@ -201,34 +200,15 @@ class Search:
         level, numbers = self._options.level, behaviours.numbers
         in_b, searched = design.sides(design.seen).in_b[numbers], (within & (design.seen.weight > 0))[numbers]
 
-        def said(behaviour: Behaviour) -> str:
-            fact = behaviour.fact
-            among = searched & (in_b == behaviour.more)
-            return sentence(
-                fact, behaviours.commonest_error(fact.subject, among) if fact.kind == "error" else ""
-            )
-
-        def errors(behaviour: Behaviour) -> Iterator[str]:
-            """Of a tool that is called more, if it often fails then."""
-            kind, tool, _ = behaviour.fact
-            error, among = Fact("error", tool, ""), searched & in_b & behaviour.holds
-            if kind == "tool" and behaviour.more and all(echo.fact != error for echo in behaviour.echoes):
-                share, message = behaviours.share(error, among), behaviours.commonest_error(tool, among)
-                yield from [f"in {share:.0%} of these it {sentence(error, message)}"] * (share >= OFTEN_FAILS)
-
+        sides = design.sides(design.seen).take(numbers)
+        sides = replace(sides, weight=sides.weight * searched)
         for behaviour in found:
             holds = self._holders(behaviour, numbers, within)
             effect = design.behaviour_effect(holds, within)
             if not is_significant(effect, effect.p_value, level) or (effect.delta > 0) != behaviour.more:
                 continue
-            echoes = [("" if echo.more else "less often ") + sentence(echo.fact) for echo in behaviour.echoes]
-            echoes = [*errors(behaviour), *echoes]
-            fields = {
-                "name": "",
-                "label": said(behaviour),
-                "p_adjusted": behaviour.p_adjusted,
-                "echoes": echoes,
-            }
+            said, echoes = described(behaviour, behaviours, sides)
+            fields = {"name": "", "label": said, "p_adjusted": behaviour.p_adjusted, "echoes": echoes}
             measured = self._slices.measured(design, "behaviour", holds, within, effect, **fields)
             # A behaviour that became rarer leads to B's conversations that lack it, and A's that have it.
             in_b_all = design.sides(design.seen).in_b

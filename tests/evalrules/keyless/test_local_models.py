@@ -1,5 +1,6 @@
 """With the real models, which the first run downloads."""
 
+import random
 import subprocess
 import sys
 
@@ -16,6 +17,8 @@ from spantrial_evalrules.keyless import (
     local_sentiment,
 )
 from spantrial_evalrules.trace import Span, Trace
+from testkit.bank_requests import coverage
+from testkit.shop_traffic import Chat, explained
 
 
 @pytest.fixture(scope="module")
@@ -75,3 +78,21 @@ def test_a_missing_extra_or_model_is_explained(setup, message, tmp_path):
     code = f"import os, sys; {setup}; from spantrial_evalrules.keyless import encoder; encoder.shared()"
     result = subprocess.run([sys.executable, "-c", code, tmp_path], capture_output=True, text=True)
     assert message in result.stderr.splitlines()[-1]
+
+
+def test_embeddings_join_requests_that_share_a_meaning(models):
+    pets = "dog puppy cat kitten hamster parrot rabbit terrier poodle spaniel beagle labrador"
+    others = "invoice tax receipt payroll laptop printer router monitor passport visa flight hotel"
+    chance = random.Random(1)
+
+    def side(broken):
+        topics = [chance.choice([pets, others, others, others]) for _ in range(300)]
+        return [
+            Chat(" ".join(chance.sample(each.split(), 2)), each != broken, kind=each, start=chance.random())
+            for each in topics
+        ]
+
+    sides = side(None), side(pets)
+    found = explained(*sides, embeddings=True)
+    assert len(found.slices) == 1
+    assert coverage(found, sides, [pets])[2] > 0.95

@@ -2,20 +2,20 @@
 
 import asyncio
 import json
-import subprocess
-import sys
 from dataclasses import replace
 
 import pytest
+import urllib3
 
 import spantrial as st
 from testkit.shop_traffic import evaluated, record, shop
+from tests.support.judge_server import judge_server
+from tests.support.monitors import AGENT, now
+from tests.support.otlp import agent_trace, score
+from tests.support.pages import Site
+from tests.support.store import command, store_spans
 
 GIFT_CARDS = 'requests that say "gift card"'
-
-
-def cli(*arguments):
-    return subprocess.run([sys.executable, "-m", "spantrial", *arguments], capture_output=True, text=True)
 
 
 def canary(size=300):
@@ -126,10 +126,10 @@ def test_users_text_stays_text_in_every_format(tmp_path):
             prompt=version + hostile,
         )
         evaluated(version)
-    done = cli("explain", "v1", "v2", "--format", "markdown", "--output", tmp_path / "report.html")
+    done = command("explain", "v1", "v2", "--format", "markdown", "--output", tmp_path / "report.html")
     page, found = (tmp_path / "report.html").read_text(), st.evals.explain("v1", "v2")
 
-    assert done.returncode == 0, done.stderr
+    assert done.exit_code == 0, done.stderr
     assert r"\<script\>x\</script\> \\x1b\[2J \[a\](b) @&#8203;all" in done.stdout
     assert "&lt;script&gt;" in page and "<script" not in page
     assert "\x1b" not in str(found)
@@ -145,3 +145,86 @@ def test_with_nothing_to_explain_it_says_why():
         st.evals.explain(run, rule="polite")
     with pytest.raises(st.errors.NotFound, match="no run 'v9'"):
         st.evals.explain("v9")
+
+
+def test_a_gain_does_not_hide_a_worse_group_on_any_page_or_over_http(collector):
+    st.evals.attach("shop", zero_configs=["task_completion_rate"], trigger_mode="on_trace_end")
+    record(shop(400, 1, failing=0.35), "v1")
+    chats = [replace(chat, passed=chat.kind != "voucher") for chat in shop(400, 2)]
+    broken = {trace_id for trace_id, chat in zip(record(chats, "v2"), chats, strict=True) if not chat.passed}
+    comparison = st.evals.compare(evaluated("v1"), evaluated("v2"))
+    assert comparison.verdict == "improvement"
+    assert f"v2 is worse for {GIFT_CARDS}" in str(comparison)
+
+    sent = urllib3.request("POST", f"{collector.url}/api/v1/explain", json={"a": "v1", "b": "v2"})
+    assert set(sent.json()["slices"][0]["b_trace_ids"]) == broken
+    site = Site(collector.url)
+    pages = site.get("/compare", a="v1", b="v2"), site.get("/agent", id="shop"), site.get("/explain", id="v2")
+    for page in pages:
+        assert GIFT_CARDS in page.text
+        group = site.get(page.links("/slice")[0])
+        assert len(broken & {link.rpartition("=")[2] for link in group.links("/trace?")}) >= 25
+        assert "--group 1" in group.text
+
+
+def test_sessions_whose_scores_are_yet_to_come_are_left_out():
+    spans, hour = [], 3_600
+    for n in range(600):
+        version, about, ago = f"v{n % 2 + 1}", ("voucher", "parcel", "invoice")[n % 3], n * hour / 12 + 60
+        start = now() - ago
+        spans += agent_trace(n + 1, version=version, session=str(n), input=f"{about} {n}", start=start)[-1:]
+        if version == "v2" and about == "voucher" and ago > 20 * hour:
+            spans.append(score("reopened", 1, at=start + 20 * hour, session=str(n)))
+    store_spans(spans)
+    rule = st.rules.Score("reopened", good=False, absent="pass", within="24h")
+    a, b = (st.evals.run({"agent_id": AGENT}, agent_version=v, rules=[rule]) for v in ("v1", "v2"))
+
+    found, alone = st.evals.explain(a, b), st.evals.explain(b)
+    assert found.overall == st.evals.compare(a, b).per_rule[0].significance
+    assert (found.slices[0].b_rate, found.slices[0].b_conversations) == (0, 52)
+    assert "leaves out 288 conversations" in str(found)
+    assert (alone.failure_rate, alone.too_recent) == (pytest.approx(1 / 3), 144)
+
+
+def test_only_traffic_that_the_split_placed_is_explained():
+    st.init(agent_name="shop", instrument=False)
+
+    def serve(version, number, fails):
+        about = ("voucher", "parcel", "invoice")[number % 3]
+        with st.span("shop", "agent", input=f"{about} {number}"):
+            st.outcome(version != "v2" or about != fails)
+
+    for number in range(240):
+        with st.split({"v1": 50, "v2": 50}, key=number // 2) as version:
+            serve(version, number, "voucher")
+        with st.using(agent_version="v2"):  # staff, who chose v2
+            serve("v2", number + 3_000, "parcel")
+        with st.using(agent_version="v1"):
+            serve("v1", number + 6_000, None)
+    found = st.evals.explain(evaluated("v1"), evaluated("v2"))
+    [group] = [each for each in found.slices if each.kind == "request"]
+    assert (found.unit, group.label) == ("split key", 'requests that say "voucher"')
+    assert len(group.trace_ids) == 80
+
+
+def test_a_judge_names_the_groups_only_when_it_is_given(monkeypatch):
+    canary(200)
+    a, b = evaluated("v1"), evaluated("v2")
+    replies = iter([json.dumps({"message": "Gift card\nrefunds"}), 401, 401])
+    with judge_server(lambda transcript: next(replies)) as server:
+        monkeypatch.setenv("SPANTRIAL_JUDGE", "openai:m")
+        monkeypatch.setenv("SPANTRIAL_JUDGE_BASE_URL", server.url)
+        assert (st.evals.explain(a, b).slices[0].label, server.requests) == (GIFT_CARDS, [])
+        assert st.evals.explain(a, b, judge="openai:m").slices[0].label == f"Gift card refunds: {GIFT_CARDS}"
+        assert "gift card" in server.requests[0]["messages"][-1]["content"]
+        refused = command("explain", "v1", "v2", "--judge", "openai:m")
+    assert f"[1] {GIFT_CARDS}" in refused.stdout
+    assert "left a group unnamed" in refused.stdout
+
+
+def test_real_failures_of_a_few_tasks_give_hints(shared_data):
+    file = shared_data / "tau-bench" / "airline_conversations.jsonl.gz"
+    assert command("import", file, "--agent", "airline", "--field", "outcome=reward").exit_code == 0
+    found = st.evals.explain(st.evals.run({"agent_id": "airline"}, zero_configs=["task_completion_rate"]))
+    assert found.slices == []
+    assert "payment amount does not add up" in " ".join(found.slice(1).echoes)
