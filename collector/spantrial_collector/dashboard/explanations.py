@@ -63,7 +63,7 @@ def slice_page(request: PageRequest) -> Response:
     found = _cached(request, _whole, a, b, options, lambda whole: whole)
     chosen, side = _find(request, found), request.choice("side", ("b", "a"))
     ids = chosen.a_trace_ids if side == "a" else chosen.b_trace_ids
-    shown = request.paged(ROWS_A_PAGE, lambda offset, limit: ids[offset : offset + limit])
+    shown = request.paged(ROWS_A_PAGE, ids)
     rows = traces_by_id(request.service, shown, _SHOWN)
     verdicts = read_verdicts(request.service, shown, (b if b and side == "b" else a).number) if shown else []
     return request.page(
@@ -71,6 +71,7 @@ def slice_page(request: PageRequest) -> Response:
         words=Explained(found, _params(a, b, options)),
         slice=chosen,
         side=side,
+        shown=shown,
         options=options,
         rows=[rows[trace_id] for trace_id in shown if trace_id in rows],
         verdicts={row["trace_id"]: row for row in verdicts if row["rule_name"] == chosen.rule_name},
