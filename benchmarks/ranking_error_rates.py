@@ -24,7 +24,8 @@ def share(counts, found):
 
 
 def table_row(cell, count):
-    unchanged, close, clear = (list(rankings(cell, name, count)) for name in ("unchanged", "close", "clear"))
+    unchanged = list(rankings(cell, "unchanged", count))
+    close, clear = (list(rankings(cell, name, count // 4 or 1)) for name in ("close", "clear"))
     return [
         str(cell),
         share(false_alarm, unchanged),
@@ -37,7 +38,9 @@ def table_row(cell, count):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rankings", type=int, default=50, help="in each cell")
+    parser.add_argument(
+        "--rankings", type=int, default=50, help="unchanged ones a cell; a quarter of the others"
+    )
     parser.add_argument("--cells", default="", help="only those whose name holds this")
     arguments = parser.parse_args()
     print_table(

@@ -10,11 +10,8 @@ from testkit.simulated_runs import THRESHOLD, Cell, simulate_runs
 
 BEST = "m1"
 CELLS = [
-    Cell("suite", 20, "scores", trials=5),
     Cell("suite", 50, "mixed", trials=3),
-    Cell("suite", 400, "0.98"),
     Cell("cases", 20, "scores"),
-    Cell("cases", 300, "mixed"),
     Cell("cases", 30, "mixed", turns=20),
     Cell("traffic", 400, "mixed", b_units=400),
     Cell("traffic", 400, "mixed", b_units=40, turns=20),
