@@ -12,7 +12,6 @@ BEST = "m1"
 CELLS = [
     Cell("suite", 50, "mixed", trials=3),
     Cell("cases", 20, "scores"),
-    Cell("cases", 30, "mixed", turns=20),
     Cell("traffic", 400, "mixed", b_units=400),
     Cell("traffic", 400, "mixed", b_units=40, turns=20),
     Cell("traffic", 50, "scores", b_units=50),

@@ -45,7 +45,10 @@ import spantrial as st
 def refunded(session):
     return any("refunded" in turn.output for turn in session.traces)
 """
-TEST = "def test_vouchers(spantrial_suite):\n    spantrial_suite('vouchers.yaml', 'canary_agent.py:answer')\n"
+TEST = """
+def test_vouchers(spantrial_suite):
+    spantrial_suite("vouchers.yaml", "canary_agent.py:answer").batch.save("trials.json", overwrite=True)
+"""
 STUB = "def refund(order, method):\n    return 'refunded' if method == 'voucher' else 'declined'\n"
 
 
@@ -78,6 +81,11 @@ def test_from_a_bad_canary_to_a_green_gate(tmp_path, monkeypatch, data_dir):
     shutil.rmtree(data_dir)
     assert run_pytest(tmp_path, "--spantrial-update-baseline") == {"test_vouchers": ("passed", "")}
     Path("canary_agent.py").write_text(AGENT.replace('order: "card"', 'order: order["paid_by"]'))
+    outcome, report = run_pytest(tmp_path)["test_vouchers"]
+    assert (outcome, "stubs={'refund': lambda order, method:" in report) == ("failure", True)
     Path("vouchers.yaml").write_text(Path("vouchers.yaml").read_text() + "stubs: stubs.py\n")
     assert run_pytest(tmp_path) == {"test_vouchers": ("passed", "")}
+    [baseline] = Path("baselines").iterdir()
+    gate = st.compare_runs(baseline, "trials.json")
+    assert (gate.verdict, gate.delta) == ("improvement", 1)
     assert not Path("real_calls").exists()

@@ -28,7 +28,6 @@ UNKNOWN_ALLOWED = 0.02  # the share of traces whose spending may be unknown, bey
 # What is reported though no guard asks for it. Jitter of a few milliseconds is no rise.
 WATCHED = parse_guard("cost<=+25%"), parse_guard("p95<=+25%")
 NOTICEABLE_MS = 10.0
-REPLAYED = "a replay's tools answer at once, so its durations are too short; check this guard on a canary"
 GLANCE = 2_000  # traces a side, which say whether a rise is worth testing
 
 
@@ -101,9 +100,6 @@ def _check(matched: Match, limit: Limit, options: Options, level: float) -> Guar
     status: GuardStatus = "undecided"
     if tested.high <= limit.value + residue or tested.low > limit.value + residue:
         status = "broken" if tested.low > limit.value + residue else "held"
-    reason = _why_undecided(series, limit, Estimates(a, b, units), needed, gap) * (status == "undecided")
-    if status != "broken" and _lacks_tool_time(matched, limit):
-        status, reason = "undecided", REPLAYED
     value, lower, upper = (end if isfinite(end) else nan for end in tested)
     return Guard(
         guard=limit.guard,
@@ -118,14 +114,8 @@ def _check(matched: Match, limit: Limit, options: Options, level: float) -> Guar
         ci_lower=lower,
         ci_upper=upper,
         per_conversation=whole,
-        reason=reason,
+        reason=_why_undecided(series, limit, Estimates(a, b, units), needed, gap) * (status == "undecided"),
     )
-
-
-def _lacks_tool_time(matched: Match, limit: Limit) -> bool:
-    """Two replays lack it alike, so a change between them can still be told."""
-    alike = matched.a.table.replayed and limit.kind != "level"
-    return limit.measure == "duration" and matched.b.table.replayed and not alike
 
 
 def _unknown_share(side: Observed) -> float:

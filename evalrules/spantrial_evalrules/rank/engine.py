@@ -38,7 +38,7 @@ def rank(
     per_conversation = any(costs.conversations_differ(runs[0], run) for run in runs[1:])
     for at, run in enumerate(runs):
         cost, lower, upper = costs.mean_cost(run, options.level, per_conversation=per_conversation)
-        p95 = nan if run.replayed else costs.p95_duration(run)
+        p95 = costs.p95_duration(run)
         standings[at] = replace(standings[at], cost=cost, cost_lower=lower, cost_upper=upper, p95_ms=p95)
     order = sorted(range(len(runs)), key=lambda at: _best_first(standings[at]))
     standings = [

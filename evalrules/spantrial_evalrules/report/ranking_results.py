@@ -25,7 +25,7 @@ class Standing:
         guards: Each guard against the baseline.
         split: The check of the shares, if `st.split` sent traffic to it and the baseline.
         cost: Mean USD, from `cost_lower` to `cost_upper`. NaN if the price of over 2% of it is unknown.
-        p95_ms: The 95th percentile of its traces' duration. NaN for a replay, whose tools take no time.
+        p95_ms: The 95th percentile of its traces' duration.
         objection: Why it cannot be recommended, whatever its place.
     """
 

@@ -3,6 +3,7 @@ import json
 import queue
 import shlex
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import date
@@ -327,15 +328,18 @@ def test_a_replay_takes_the_options_of_a_comparison():
     assert st.evals.replay(record(good), good, "v2", unmatched_tasks="exclude").comparison.flips == []
 
 
-def test_tools_that_answer_at_once_cannot_hold_a_guard_on_duration():
-    base = record(good, [f"refund order {n}" for n in range(1, 13)])
-    first, second = (st.evals.replay(base, good, version, guards=["mean<=+1000s"]) for version in "ab")
-    [guard] = first.comparison.guards
-    assert (guard.status, "answer at once" in guard.reason) == ("undecided", True)
-    between = st.evals.compare(first, second, guards=["mean<=+1000s", "mean<=1000s"])
-    assert [guard.status for guard in between.guards] == ["held", "undecided"]
-    ranking = st.evals.rank(base, [first, second])
-    assert [each.label for each in ranking.standings if each.p95_ms > 0] == ["v1"]
+def test_replays_can_be_ranked():
+    base = record(good, [f"refund order {n}" for n in range(1, 13)], [refunded])
+    replays = [st.evals.replay(base, good, "same"), st.evals.replay(base, lambda message: "No.", "refuses")]
+    ranking = st.evals.rank(base, replays)
+    assert (set(ranking.contenders), ranking.standings[-1].verdict) == ({"v1", "same"}, "regression")
+
+
+def test_a_guard_on_duration_counts_the_time_that_recorded_tools_took():
+    slow = st.tool(name="slow")(lambda: time.sleep(0.02))
+    base = record(lambda message: slow(), [f"order {n}" for n in range(8)])
+    thrice = st.evals.replay(base, lambda message: [slow() for _ in range(3)], "v2", guards=["mean<=1s"])
+    assert thrice.comparison.guards[0].b_value >= 60
 
 
 def test_an_unknown_keyword_is_refused_before_any_turn():

@@ -90,7 +90,6 @@ def load_run(database: Database, run: Run, label: str, options: Options, split: 
         text=text,
         measures={"duration": traces["duration_ms"], "tokens": traces["tokens"], "cost": traces["cost_usd"]},
         trials=trials,
-        replayed=run.scope.get("purpose") == "replay",
         tasks=Tasks(task_ids, task_hashes(database, run)) if trials else None,
         user=traces["user_key"] if is_traffic else None,
         start=traces["start"] if is_traffic else None,
