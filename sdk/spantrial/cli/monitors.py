@@ -62,6 +62,24 @@ def attach(agent: str, idle: timedelta | None, backfill: bool, **options: Any) -
     click.echo(evals.backfill(monitor) if backfill else monitor)
 
 
+@command.command()
+@click.argument("monitor")
+@rule_options
+@click.option("--trigger-mode", type=click.Choice(["on_session_end", "on_trace_end"]))
+@click.option("--sample-pct", type=float, help="The share of sessions.")
+@click.option("--idle", type=AGE, help="The quiet that ends a session.")
+@click.option("--webhook", metavar="URL", help="'' removes it.")
+@click.option("--threshold", type=float, help="The smallest drop that matters.")
+@guard_option
+@store_options
+def edit(monitor: str, idle: timedelta | None, **options: Any) -> None:
+    """Change what is given. Rules replace MONITOR's own, and every version is scored by the new ones."""
+    from spantrial import evals
+
+    options["rules"] = options["rules"] or None
+    click.echo(evals.edit_monitor(monitor, idle_seconds=idle.total_seconds() if idle else None, **options))
+
+
 @command.command("backfill")
 @click.argument("monitor")
 @click.option("--since", metavar="TIME", help="ISO 8601; UTC unless it names a zone.")

@@ -8,6 +8,7 @@ from .monitor import attach as attach
 from .monitor import backfill as backfill
 from .monitor import detach as detach
 from .monitor import drift as drift
+from .monitor import edit_monitor as edit_monitor
 from .monitor import monitors as monitors
 from .monitor import pass_rates as pass_rates
 from .monitor import pause as pause
@@ -15,6 +16,7 @@ from .monitor import unpause as unpause
 from .ranking import rank as rank
 from .replays import replay as replay
 from .runs import cancel as cancel
+from .runs import delete as delete
 from .runs import get as get
 from .runs import list as list
 from .runs import summary as summary

@@ -87,6 +87,48 @@ def attach(
         )
 
 
+def edit_monitor(
+    monitor: MonitorRef,
+    *,
+    zero_configs: Iterable[str] | None = None,
+    rules: RulesLike = None,
+    trigger_mode: TriggerMode | None = None,
+    sample_pct: float | None = None,
+    idle_seconds: float | None = None,
+    webhook: str | None = None,
+    threshold: float | None = None,
+    guards: Sequence[str] | None = None,
+    judge: JudgeLike = None,
+) -> Monitor:
+    """Change a monitor's settings or its rules. What is left out stays as it is.
+
+    Args:
+        monitor: A monitor or its name.
+        zero_configs: Zero-config rules by name. With `rules`, they replace the monitor's rules.
+        rules: Other rules, as for `run`. Every version is scored by those that are new.
+        trigger_mode: "on_session_end" or "on_trace_end".
+        sample_pct: The share of sessions to score from now on.
+        idle_seconds: The quiet after which a session has ended.
+        webhook: A URL to call when a version is found worse, or safe to ramp up; "" removes it.
+        threshold: The smallest drop in pass rate that matters.
+        guards: Limits such as "cost<=+10%"; [] removes them.
+        judge: The LLM for rules that need one.
+    """
+    with service().hold() as held:
+        same_rules = zero_configs is None and rules is None
+        return held.call(
+            operations.edit_monitor,
+            _name(monitor),
+            None if same_rules else gather_rules(held, zero_configs, rules, judge)[0],
+            trigger_mode=trigger_mode,
+            sample_pct=sample_pct,
+            idle_seconds=idle_seconds,
+            threshold=threshold,
+            webhook=webhook,
+            guards=None if guards is None else Options(guards=guards).guards,
+        )
+
+
 def monitors(agent_id: str | None = None) -> list[Monitor]:
     """List monitors, with what each has seen, sampled, scored and skipped, and why.
 

@@ -6,7 +6,7 @@ from spantrial.client import service
 from spantrial.stored_runs import RunRef, id_of
 from spantrial.stored_runs import get as get
 from spantrial.stored_runs import wait as wait
-from spantrial_collector.evaluation.runs.lifecycle import end_run, list_runs
+from spantrial_collector.evaluation.runs.lifecycle import delete_run, end_run, list_runs
 from spantrial_collector.evaluation.runs.models import Run, Summary
 from spantrial_collector.evaluation.runs.results import read_verdicts, summarise_run
 from spantrial_evalrules.verdict import Verdict
@@ -28,6 +28,15 @@ def cancel(run_id: RunRef) -> Run:
         run_id: A run, its id, or a name for the newest run of that name.
     """
     return service().call(end_run, id_of(run_id), "cancelled")
+
+
+def delete(run_id: RunRef) -> None:
+    """Remove a run that has stopped, with its verdicts. Its traces and their labels stay.
+
+    Args:
+        run_id: A run, its id, or a name for the newest run of that name.
+    """
+    service().call(delete_run, id_of(run_id))
 
 
 def summary(run_id: RunRef) -> Summary:

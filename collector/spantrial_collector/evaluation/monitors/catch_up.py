@@ -101,13 +101,13 @@ def _with_resolved_methods(service: Service, cursor: Cursor, monitor: Stored) ->
     if monitor.settled and cursor.execute(scored).fetchall():
         best = replace(monitor, rules=resolve_methods(service, monitor.asked, 1, []))
         if best != monitor and has_late_outcomes(service, monitor.agent_id, TRACES_CONSULTED):
-            _change_rules(cursor, monitor, best)
+            change_rules(cursor, monitor, best)
             return best
     queued = f"select 1 from monitor_queue where monitor = {monitor.monitor} limit 1"
     if monitor.settled or not (cursor.execute(queued).fetchall() or cursor.execute(scored).fetchall()):
         return monitor
     best = with_best_methods(service, monitor)
-    _change_rules(cursor, monitor, best)
+    change_rules(cursor, monitor, best)
     return best
 
 
@@ -116,15 +116,26 @@ def _with_current_rules(cursor: Cursor, monitor: Stored) -> Stored:
     asked, rules = (list(map(current_spec, specs)) for specs in (monitor.asked, monitor.rules))
     current = replace(monitor, asked=asked, rules=rules)
     if current != monitor:
-        _change_rules(cursor, monitor, current)
+        change_rules(cursor, monitor, current)
     return current
 
 
-def _change_rules(cursor: Cursor, old: Stored, new: Stored) -> None:
+def change_rules(cursor: Cursor, old: Stored, new: Stored) -> None:
+    """Every bucket is scored again. The verdicts of a rule that is unchanged stay."""
     update(cursor, old, asked=to_json(new.asked), rules=to_json(new.rules), settled=new.settled)
-    if changed := [n for n, spec in enumerate(new.rules) if spec.fingerprint != old.rules[n].fingerprint]:
-        buckets = f"select run from monitor_buckets where monitor = {old.monitor}"
-        cursor.execute(f"delete from stored_verdicts where run in ({buckets}) and rule in {changed}")
-        cursor.execute(f"delete from run_rules where run in ({buckets})")
-        insert_rules(cursor, [run for (run,) in cursor.execute(buckets).fetchall()], new.rules)
+    before, after = ([(spec.name, spec.fingerprint) for spec in each.rules] for each in (old, new))
+    if before == after:
+        return
+    buckets = f"select run from monitor_buckets where monitor = {old.monitor}"
+    kept = {number: after.index(rule) for number, rule in enumerate(before) if rule in after}
+    cursor.execute(
+        f"delete from stored_verdicts where run in ({buckets}) and not list_contains(?, rule)", [list(kept)]
+    )
+    if moves := " ".join(f"when {was} then {now}" for was, now in kept.items() if was != now):
+        cursor.execute(
+            f"update stored_verdicts set rule = case rule {moves} else rule end where run in ({buckets})"
+        )
+    cursor.execute(f"delete from run_rules where run in ({buckets})")
+    insert_rules(cursor, [run for (run,) in cursor.execute(buckets).fetchall()], new.rules)
+    if len(kept) < len(after):
         cursor.execute(f"update stored_runs set traces_done = 0 where run in ({buckets})")

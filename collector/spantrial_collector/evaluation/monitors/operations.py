@@ -1,13 +1,14 @@
-"""Attaching, listing, pausing, backfilling and detaching monitors."""
+"""Attaching, editing, listing, pausing, backfilling and detaching monitors."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, get_args
 
 from spantrial_collector.evaluation.monitors.alerts import check_webhook
 from spantrial_collector.evaluation.monitors.catch_up import (
     backfill,
     catch_up,
+    change_rules,
     last_batch,
     unscored_buckets,
     with_best_methods,
@@ -59,9 +60,7 @@ def attach_monitor(
     name = name or agent_id
     if not isinstance(agent_id, str) or not agent_id.strip():
         raise InvalidInput(f"agent_id must be the agent_name that was given to st.init, not {agent_id!r}.")
-    settings = _checked(trigger_mode, sample_pct, idle_seconds, threshold, webhook)
-    if guards is not None:
-        settings["guards"] = list(Options(guards=guards).guards)
+    settings = _checked(trigger_mode, sample_pct, idle_seconds, threshold, webhook, guards)
     tags = Scope.parse({"tags": tags}).to_dict().get("tags")
     asked = [named_rule(service, item) if isinstance(item, str) else item for item in rules or ZERO_CONFIGS]
     methods = resolve_methods(service, asked, 0, [])
@@ -84,6 +83,35 @@ def attach_monitor(
             best = with_best_methods(service, new)
             update(cursor, new, rules=to_json(best.rules), settled=best.settled)
     return get_monitor(service, name)
+
+
+@operation
+def edit_monitor(
+    service: Service,
+    monitor: str,
+    rules: Sequence[RuleSpec | str] | None = None,
+    trigger_mode: str | None = None,
+    sample_pct: float | None = None,
+    idle_seconds: float | None = None,
+    threshold: float | None = None,
+    webhook: str | None = None,
+    guards: Sequence[str] | None = None,
+) -> Monitor:
+    """Change what is given. An empty `webhook` or `guards` removes it.
+
+    `rules` replace its own, and every version is scored by those that are new.
+    """
+    found = find(service.database, monitor)
+    settings = _checked(trigger_mode, sample_pct, idle_seconds, threshold, webhook, guards)
+    edited = found if rules is None else _with_rules(service, found, rules)
+    with service.database.transaction() as cursor:
+        for current in read_monitors(cursor, f"monitor = {found.monitor}"):
+            update(cursor, current, **settings, next_due=current.created_at)
+            if edited.asked != found.asked:
+                change_rules(cursor, current, edited)
+                # What was said of a version under the old rules must not silence the new ones.
+                cursor.execute(f"delete from monitor_alerts where monitor = {found.monitor}")
+    return get_monitor(service, found.name)
 
 
 @read_operation
@@ -152,6 +180,19 @@ def monitor_backlog(service: Service, monitor: str) -> Backlog:
     return Backlog([] if stuck else unscored_buckets(service, found), in_collector)
 
 
+def _with_rules(service: Service, monitor: Stored, rules: Sequence[RuleSpec | str]) -> Stored:
+    """A rule that the monitor has already keeps its method."""
+    if not rules:
+        raise InvalidInput("A monitor needs at least one rule; to stop scoring, pause or detach it.")
+    asked = [named_rule(service, item) if isinstance(item, str) else item for item in rules]
+    best = with_best_methods(service, replace(monitor, asked=asked))
+    methods = {
+        (spec.name, spec.fingerprint): rule for spec, rule in zip(monitor.asked, monitor.rules, strict=True)
+    }
+    kept = [methods.get((s.name, s.fingerprint), rule) for s, rule in zip(asked, best.rules, strict=True)]
+    return replace(best, rules=kept)
+
+
 def _set_paused(service: Service, key: str, paused: bool) -> Monitor:
     catch_up(service, monitor := find(service.database, key))
     with service.database.transaction() as cursor:
@@ -165,6 +206,7 @@ def _checked(
     idle_seconds: float | None,
     threshold: float | None,
     webhook: str | None,
+    guards: Sequence[str] | None,
 ) -> dict[str, Any]:
     """The settings that were given."""
     if trigger_mode not in (None, *get_args(TriggerMode)):
@@ -182,6 +224,7 @@ def _checked(
         "sample_pct": None if sample_pct is None else check_sample_pct(sample_pct),
         "idle_seconds": idle_seconds,
         "threshold": Options(threshold=threshold).threshold,
+        "guards": None if guards is None else list(Options(guards=guards).guards),
     }
     given = {name: value for name, value in settings.items() if value is not None}
     return given if webhook is None else given | {"webhook": check_webhook(webhook) if webhook else None}
@@ -202,5 +245,5 @@ def _check_it_is_the_same(
         )
         raise InvalidInput(
             f"Monitor {monitor.name!r} exists with {what}, and its versions must stay comparable; "
-            "detach it first, or give the new one a name of its own."
+            "edit it or detach it first, or give the new one a name of its own."
         )

@@ -7,7 +7,7 @@ from typing import Any
 import pyarrow as pa
 
 from spantrial_collector.evaluation.runs.engine import run_in_background
-from spantrial_collector.evaluation.runs.lifecycle import get_run
+from spantrial_collector.evaluation.runs.lifecycle import get_run, reopen_run
 from spantrial_collector.evaluation.runs.models import Run
 from spantrial_collector.evaluation.runs.scope import Scope
 from spantrial_collector.evaluation.runs.sql_rules import check_sql_rule
@@ -16,7 +16,7 @@ from spantrial_collector.store.database import Cursor
 from spantrial_collector.store.rows import to_json, trace_ids
 from spantrial_collector.store.service import Service, operation, read_operation
 from spantrial_collector.store.sql_files import sql_file
-from spantrial_evalrules.errors import InvalidInput, Unavailable
+from spantrial_evalrules.errors import InvalidInput, Unavailable, listing
 from spantrial_evalrules.rules import ZERO_CONFIGS, build_rule, current_spec, resolve_method
 from spantrial_evalrules.rules.catalogue import make_rule
 from spantrial_evalrules.verdict import RuleSpec
@@ -100,6 +100,28 @@ def create_run(
     if in_collector:
         run_in_background(service, run)
     return run
+
+
+@operation
+def resume_run(service: Service, run_id: str) -> Run:
+    """Have the collector finish a run that was cancelled or interrupted. It keeps its verdicts."""
+    run = get_run(service, run_id)
+    if run.kind == "eval" and run.status in ("completed", "running"):
+        return run
+    check_runs_here(service, run.rules, "st.evals.resume")
+    run = reopen_run(service, run.id)
+    with service.database.transaction() as cursor:
+        cursor.execute(f"update stored_runs set in_collector = true where run = {run.number}")
+    run_in_background(service, run)
+    return get_run(service, run.id)
+
+
+def check_runs_here(service: Service, specs: Sequence[RuleSpec], instead: str) -> None:
+    if elsewhere := [spec.name for spec in specs if not (service.resident and runs_here(service, spec))]:
+        raise InvalidInput(
+            f"The collector was not started with the code, judge or model for {listing(elsewhere)}; "
+            f"start it with --rules, or call {instead} where they are."
+        )
 
 
 def scope_facts(

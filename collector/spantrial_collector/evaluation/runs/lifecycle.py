@@ -1,4 +1,4 @@
-"""Finding runs, and changing their status."""
+"""Finding runs, changing their status, and deleting them."""
 
 from typing import Any, Literal
 
@@ -55,6 +55,18 @@ def reopen_run(service: Service, run_id: str) -> Run:
             [run.number],
         )
     return get_run(service, run.id)
+
+
+@operation
+def delete_run(service: Service, run_id: str) -> None:
+    """With its verdicts. Its traces and their labels stay."""
+    run = _own_run(service, run_id)
+    if run.status == "running":
+        raise InvalidInput(f"Run {run.id} is still running; cancel it first.")
+    with service.database.transaction() as cursor:
+        for table in "stored_verdicts", "run_traces", "run_rules", "stored_runs":
+            cursor.execute(f"delete from {table} where run = {run.number}")
+        cursor.execute("update stored_runs set compare_with = null where compare_with = ?", [run.id])
 
 
 def check_limit(limit: int | None) -> int | None:

@@ -134,13 +134,9 @@ def locate_spans(service: Service, trace_ids: list[str]) -> pa.Table:
 def save_verdicts(
     service: Service, run: int, fingerprints: list[str], verdicts: list[VerdictRow], traces_done: int
 ) -> bool:
-    """Also a worker's sign of life. Returns whether it should go on.
-
-    `fingerprints` are of the worker's rules: a monitor may have changed their methods since it began.
-    """
+    """Also a worker's sign of life. Returns whether it should go on. `fingerprints` are of its rules."""
     with service.database.transaction() as cursor:
-        current = f"select spec ->> 'fingerprint' from run_rules where run = {run:d} order by rule"
-        if [each for (each,) in cursor.execute(current).fetchall()] != fingerprints:
+        if not has_rules(cursor, run, fingerprints):
             return False
         if verdicts:
             insert_verdicts(cursor, run, rows.to_table(verdicts, VERDICT_SCHEMA))
@@ -150,6 +146,12 @@ def save_verdicts(
             [traces_done, run],
         ).fetchone()
     return status is not None and status[0] != "cancelled"
+
+
+def has_rules(cursor: Cursor, run: int, fingerprints: list[str]) -> bool:
+    """While rules work, a monitor's rules may be changed, and a run may be deleted."""
+    current = f"select spec ->> 'fingerprint' from run_rules where run = {run:d} order by rule"
+    return [each for (each,) in cursor.execute(current).fetchall()] == fingerprints
 
 
 def insert_verdicts(cursor: Cursor, run: int, verdicts: pa.Table) -> None:

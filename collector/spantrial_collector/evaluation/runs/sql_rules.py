@@ -7,7 +7,7 @@ import duckdb
 import pyarrow as pa
 
 from spantrial_collector.evaluation.runs.lifecycle import get_run
-from spantrial_collector.evaluation.runs.pages import insert_verdicts
+from spantrial_collector.evaluation.runs.pages import has_rules, insert_verdicts
 from spantrial_collector.store.queries.limits import OverLimit
 from spantrial_collector.store.queries.operations import query
 from spantrial_collector.store.service import Service, operation
@@ -59,7 +59,8 @@ def apply_sql_rules(service: Service, run_id: str) -> None:
     for number, spec in enumerate(run.rules):
         if spec.kind == "sql" and len(verdicts := _verdicts(service, number, spec, pending)):
             with service.database.transaction() as cursor:
-                insert_verdicts(cursor, run.number, verdicts)
+                if has_rules(cursor, run.number, [spec.fingerprint for spec in run.rules]):
+                    insert_verdicts(cursor, run.number, verdicts)
 
 
 def _verdicts(service: Service, number: int, spec: RuleSpec, pending: str) -> pa.Table:
