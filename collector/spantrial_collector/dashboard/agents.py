@@ -1,104 +1,82 @@
-"""The list of agents, an agent's page, and its monitors."""
+"""The list of agents, worst first, and an agent's page."""
 
+from collections import Counter
 from contextlib import suppress
 from functools import partial
+from typing import Any
 
 from starlette.responses import Response
 
 from spantrial_collector.dashboard import rule_form
-from spantrial_collector.dashboard.compare import comparison_without_flips
-from spantrial_collector.dashboard.explanations import Explained, explained
-from spantrial_collector.dashboard.overview import MonitorCard, Traffic, read_monitor_card, read_traffic
+from spantrial_collector.dashboard.live_verdicts import TONES, LiveVerdict, live_verdicts
+from spantrial_collector.dashboard.monitor_card import monitor_card
 from spantrial_collector.dashboard.page_cache import PageCache, Pending
-from spantrial_collector.dashboard.request import PageRequest, go_to
-from spantrial_collector.evaluation.monitors import operations
-from spantrial_collector.evaluation.monitors.lookup import all_monitors, find
-from spantrial_collector.evaluation.monitors.models import DEFAULT_IDLE_SECONDS, Stored
-from spantrial_collector.evaluation.runs.lifecycle import get_run
+from spantrial_collector.dashboard.request import PageRequest
+from spantrial_collector.dashboard.traffic import Traffic, read_scores, read_traffic
+from spantrial_collector.evaluation.monitors.lookup import all_monitors
+from spantrial_collector.evaluation.monitors.operations import DEFAULT_SETTINGS
+from spantrial_collector.evaluation.runs.scope import PURPOSES
 from spantrial_collector.store.sql_files import sql_file
-from spantrial_evalrules.compare.comparison import Comparison
 from spantrial_evalrules.errors import NotFound
 
-CHANGES = {
-    "pause": operations.pause_monitor,
-    "resume": operations.resume_monitor,
-    "backfill": operations.backfill_monitor,
-    "detach": operations.detach_monitor,
-}
+AGENTS_A_PAGE = 50
+ROWS_A_PAGE = 20
 _traffic: PageCache[Traffic | None] = PageCache(32)
-_cards: PageCache[MonitorCard] = PageCache(64)
+_scores: PageCache[list[Any]] = PageCache(32)
 
 
 def index(request: PageRequest) -> Response:
-    agents = request.cached_rows(sql_file(__file__, "agents"))
-    monitored = {monitor.agent_id for monitor in all_monitors(request.service.database)}
-    unseen = sorted(monitored - {row["agent_id"] for row in agents})
-    request.live |= not agents
+    figures = {row["agent_id"]: row for row in request.cached_rows(sql_file(__file__, "agents"))}
+    worst: dict[str | None, LiveVerdict] = {}
+    for verdict in live_verdicts(request, all_monitors(request.service.database)):
+        worst.setdefault(verdict.monitor.agent_id, verdict)
+    wanted = request.text("q").strip().casefold()
+    names = [name for name in figures | worst if wanted in (name or "").casefold()]
+    names.sort(key=lambda name: worst[name].rank if name in worst else len(TONES))
     request.watching = True
-    return request.page("agents", agents=agents, monitored=monitored, unseen=unseen)
+    request.live |= not figures
+    return request.page(
+        "agents",
+        names=request.paged(AGENTS_A_PAGE, names),
+        figures=figures,
+        worst=worst,
+        states=Counter(verdict.state for verdict in worst.values()),
+        unmonitored=len(figures.keys() - worst.keys() - {None}),
+    )
 
 
 def agent(request: PageRequest) -> Response:
     agent_id, interval = request.required("id"), request.choice("per", ("", "day", "hour"))
-    read = partial(read_traffic, request.service, agent_id, interval)
-    traffic = request.cached(_traffic, (agent_id, interval), request.traces_stamp, read)
+    purpose = request.choice("purpose", PURPOSES)
+    read = partial(read_traffic, request.service, agent_id, purpose, interval)
+    traffic = request.cached(_traffic, (agent_id, purpose, interval), request.traces_stamp, read)
     monitors = [each for each in all_monitors(request.service.database) if each.agent_id == agent_id]
     if not (traffic or monitors or request.live):
-        raise NotFound(f"No trace of an agent named {agent_id!r} has come.")
+        raise NotFound(f"There is no trace of an agent named {agent_id!r}; its traces may have been pruned.")
+    # Monitors watch production alone.
+    watched = traffic if traffic and traffic.purpose == PURPOSES[0] else None
+    verdicts = live_verdicts(request, monitors if purpose == PURPOSES[0] else [])
     request.watching = True
     return request.page(
         "agent",
         agent_id=agent_id,
         traffic=traffic,
-        cards=[(monitor, *_card(request, monitor, traffic)) for monitor in monitors],
+        versions=request.paged(ROWS_A_PAGE, traffic.versions if traffic else []),
+        scores=request.paged(ROWS_A_PAGE, _read_scores(request, agent_id, traffic), name="scores_page"),
+        monitors=monitors,
+        cards=[monitor_card(request, verdict, watched) for verdict in verdicts],
         rules=rule_form.choices(request),
-        idle_seconds=DEFAULT_IDLE_SECONDS,
+        described=rule_form.described,
+        defaults=DEFAULT_SETTINGS,
     )
 
 
-def attach(request: PageRequest) -> Response:
-    agent_id = request.required("agent")
-    monitor = operations.attach_monitor(
-        request.service,
-        agent_id,
-        rule_form.chosen(request),
-        name=request.text("name").strip() or None,
-        trigger_mode=request.required("trigger_mode"),
-        sample_pct=request.number("sample_pct"),
-        idle_seconds=request.number("idle_seconds"),
-        guards=[request.text("guards")],
+def _read_scores(request: PageRequest, agent_id: str, traffic: Traffic | None) -> list[Any]:
+    [row] = request.rows(
+        "select count(*) as matches, (select max(batch) from stored_scores) from score_matches"
     )
-    if request.text("backfill"):
-        operations.backfill_monitor(request.service, monitor.name)
-    return go_to("/agent", id=agent_id)
-
-
-def change(request: PageRequest) -> Response:
-    monitor = find(request.service.database, request.required("monitor"))
-    CHANGES[request.choice("action", CHANGES)](request.service, monitor.name)
-    seen = request.rows("select 1 from stored_traces where agent_id = ? limit 1", [monitor.agent_id])
-    return go_to("/agent", id=monitor.agent_id) if seen else go_to("/")
-
-
-def _card(
-    request: PageRequest, monitor: Stored, traffic: Traffic | None
-) -> tuple[MonitorCard | None, Comparison | None, Explained | None]:
-    """A monitor's state, its drift and the explanation of that, as far as they are ready."""
-    service, card = request.service, None
-    drawn = traffic and (traffic.interval, traffic.periods[-1], *traffic.styles)
-    key = monitor.monitor, monitor.paused, monitor.trigger_mode, monitor.sample_pct, request.text("per")
-    stamp = repr(request.rows(sql_file(__file__, "monitors_stamp"), {"agent": monitor.agent_id}))
-    with suppress(Pending):
-        read = partial(read_monitor_card, service, monitor, traffic)
-        card = request.cached(_cards, key, (stamp, drawn, request.traces_stamp), read)
-        request.live |= card.monitor.waiting > 0 and not monitor.paused
-        if not card.runs:
-            return card, None, None
-        a, b = (get_run(service, run_id) for run_id in card.runs)
-        return (
-            card,
-            comparison_without_flips(request, a, b, monitor.options()),
-            explained(request, a, b, monitor.options()),
-        )
-    request.live = True
-    return card, None, None
+    if traffic and row["matches"]:
+        with suppress(Pending):
+            read = partial(read_scores, request.service, agent_id, traffic.purpose)
+            return request.cached(_scores, (agent_id, traffic.purpose), tuple(row.values()), read)
+    return []

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
 from itertools import pairwise
 from math import ceil, floor, log10
 from typing import Any
@@ -48,11 +49,8 @@ def chart(
     if column == "pass_rate":
         low, high = min(floor(min(values.values(), default=0) * 10) / 10, 0.8), 1.0
     else:
-        low, high = 0, _round_up(max(values.values(), default=0))
-    hourly = len(periods) > 1 and (periods[1] - periods[0]).days < 1
-
-    def when(period: datetime) -> str:
-        return f"{period:%b} {period.day}" + f", {period:%H:%M}" * hourly
+        low, high = 0, round_up(max(values.values(), default=0))
+    when = partial(period_text, periods=periods)
 
     def point(version: str | None, at: int) -> Point | None:
         if (value := values.get((version, periods[at]))) is None:
@@ -72,7 +70,13 @@ def chart(
     return Chart(title, ticks, when(periods[0]), when(periods[-1]), series)
 
 
-def _round_up(value: float) -> float:
+def period_text(period: datetime, periods: Sequence[datetime]) -> str:
+    """As exactly as it takes to tell it from its neighbours."""
+    step = (periods[1] - periods[0]).total_seconds() if periods[1:] else 86_400
+    return f"{period:%b} {period.day}" + f", {period:%H:%M}" * (step < 86_400) + f":{period:%S}" * (step < 60)
+
+
+def round_up(value: float) -> float:
     if value <= 0:
         return 1
     step = 2 * 10.0 ** floor(log10(value / 2))

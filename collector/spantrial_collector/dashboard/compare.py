@@ -13,9 +13,8 @@ from spantrial_collector.dashboard.fetch import with_conversation
 from spantrial_collector.dashboard.page_cache import PageCache, Pending
 from spantrial_collector.dashboard.request import PageRequest
 from spantrial_collector.evaluation.comparisons.operations import compare_stored
-from spantrial_collector.evaluation.runs.models import Run
 from spantrial_evalrules.compare.comparison import Comparison
-from spantrial_evalrules.compare.options import MEASURES, RULE_METRICS, Options
+from spantrial_evalrules.compare.options import MEASURES, RULE_METRICS
 from spantrial_evalrules.errors import NotFound
 from spantrial_evalrules.explain.difference import first_difference
 from spantrial_evalrules.report.data import FLIPS_INCLUDED
@@ -25,17 +24,6 @@ from spantrial_evalrules.report.results import EvalCompareFlip
 FLIPS_A_PAGE = 10
 WAYS = ("", "regressed", "fixed")
 _comparisons: PageCache[Comparison] = PageCache(6)  # each holds its runs' columns, for the flips
-_without_flips: PageCache[Comparison] = PageCache(64)
-
-
-def comparison_without_flips(request: PageRequest, a: Run, b: Run, options: Options) -> Comparison:
-    """Small, so that many can be cached."""
-
-    def work() -> Comparison:
-        whole = compare_stored(request.service, a.id, b.id, options)
-        return replace(whole, flips=[], per_task=whole.per_task[:])
-
-    return request.cached(_without_flips, *key_and_stamp(request, (a, b), options), work)
 
 
 class Flips:
@@ -76,8 +64,11 @@ def compare(request: PageRequest) -> Response:
         FLIPS_A_PAGE, lambda offset, limit: flips.between(offset, offset + limit), flips.count
     )
     metrics = dict.fromkeys([*RULE_METRICS, *MEASURES, comparison.metric])
-    words = explained(request, *runs_and_options(request))
-    return request.page("compare", words=words, comparison=comparison, metrics=metrics, shown=shown)
+    a, b, options = runs_and_options(request)
+    words = explained(request, a, b, options)
+    return request.page(
+        "compare", options=options, words=words, comparison=comparison, metrics=metrics, shown=shown
+    )
 
 
 def report(request: PageRequest) -> Response:
@@ -92,6 +83,7 @@ def flip(request: PageRequest) -> Response:
     comparison = _comparison(request)
     flips = Flips(request, comparison)
     place, found = _find(request, flips)
+    request.watching = False  # the next flip is found by its place, which must hold still
     a, b = (with_conversation(request.service, trace_id) for trace_id in (found.a_trace_id, found.trace_id))
     return request.page(
         "flip",

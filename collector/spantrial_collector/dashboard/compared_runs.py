@@ -1,14 +1,17 @@
 """The two runs that an address names, and when what was worked out from them is out of date."""
 
+import time
 from collections.abc import Hashable, Sequence
 
 from spantrial_collector.dashboard.page_cache import Pending
 from spantrial_collector.dashboard.request import PageRequest
 from spantrial_collector.dashboard.runs import is_running
+from spantrial_collector.evaluation.monitors.worker import LOOK_AGAIN_SECONDS
 from spantrial_collector.evaluation.runs.lifecycle import get_run
 from spantrial_collector.evaluation.runs.models import Run
 from spantrial_evalrules.compare.options import Options
 from spantrial_evalrules.errors import InvalidInput
+from spantrial_evalrules.verdict import RuleSpec
 
 
 def runs_and_options(request: PageRequest) -> tuple[Run, Run, Options]:
@@ -16,22 +19,39 @@ def runs_and_options(request: PageRequest) -> tuple[Run, Run, Options]:
         raise InvalidInput("Choose a baseline and a candidate on the Runs page.")
     a, b = (get_run(request.service, request.text(side)) for side in "ab")
     options = chosen_options(request)
-    if is_running(a) or is_running(b):
-        raise Pending
+    wait_for(request, (a, b))
     return a, b, options
 
 
+def wait_for(request: PageRequest, runs: Sequence[Run]) -> None:
+    """Until they are complete. A monitor's buckets never are, so the page follows them."""
+    if any(map(is_running, runs)):
+        done, count = sum(run.traces_done for run in runs), sum(run.trace_count for run in runs)
+        raise Pending(f"The rules have been applied to {done:,} of {count:,} traces.")
+    request.watching |= any(run.status == "running" for run in runs)
+
+
 def chosen_options(request: PageRequest) -> Options:
+    """A link gives the threshold on the metric's scale. The form gives a pass rate's in points."""
+    metric = request.text("metric") or "pass_rate"
+    points = request.points("threshold_points") if metric == "pass_rate" else None
     return Options(
-        metric=request.text("metric") or "pass_rate",
-        threshold=request.number("threshold"),
+        metric=metric,
+        threshold=request.number("threshold") if points is None else points,
         by=request.text("by").strip() or None,
         guards=request.texts("guards"),
     )
 
 
 def key_and_stamp(request: PageRequest, runs: Sequence[Run], options: Options) -> tuple[Hashable, Hashable]:
-    # A new label or a prune makes a cached comparison wrong, not only old, so both are in the key.
+    # A label, a prune or an edited rule makes a cached answer wrong, not only old, so they are in the key.
     [labels] = request.rows("select count(*), max(labelled_at) from labels")
-    progress = ((run.status, run.matched, run.trace_count, run.traces_done) for run in runs)
-    return (*((run.id, run.pruned) for run in runs), options, *labels.values()), tuple(progress)
+    judged = ((run.id, run.pruned, *((spec.name, spec.fingerprint) for spec in run.rules)) for run in runs)
+    progress = ((run.status, run.matched, run.end_position, run.next_position) for run in runs)
+    age = [age_stamp(run.rules) for run in runs if run.status == "running"]
+    return (*judged, options, *labels.values()), (*progress, *age)
+
+
+def age_stamp(rules: Sequence[RuleSpec]) -> float:
+    """Changes now and then if a rule reads scores, since sessions grow old enough to count."""
+    return any(spec.reads_scores for spec in rules) and time.monotonic() // LOOK_AGAIN_SECONDS

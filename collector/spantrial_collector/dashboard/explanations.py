@@ -43,7 +43,6 @@ def explained(request: PageRequest, a: Run, b: Run | None, options: Options) -> 
     try:
         found = _cached(request, _without_ids, a, b, options, partial(with_fewer_ids, count=0))
     except Pending:
-        request.live = True
         return None
     return Explained(found, _params(a, b, options))
 

@@ -5,12 +5,14 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from decimal import Decimal
 from functools import wraps
+from itertools import zip_longest
 from typing import Any
 
 import orjson
 
 UNKNOWN = "–"
 LONGEST_TEXT = 20_000  # characters of one message or payload; SQL gives the rest
+LEAD_IN = 1_000
 _AGES = (86_400, "d"), (3_600, "h"), (60, "min")
 
 
@@ -42,6 +44,11 @@ def share(rate: float) -> str:
     return f"{rate:.1%}"
 
 
+def points(change: float | None) -> str:
+    """A threshold on a rate, for a field that takes percentage points."""
+    return "" if change is None else f"{100 * change:.10g}"
+
+
 @_if_known
 def moment(time: datetime) -> str:
     return f"{time:%Y-%m-%d %H:%M:%S}"
@@ -60,6 +67,14 @@ def clipped(text: str | None, limit: int = LONGEST_TEXT) -> str:
     return text if len(text) <= limit else f"{text[:limit]}… [{len(text) - limit:,} more characters]"
 
 
+def clipped_pair(a: str | None, b: str | None) -> list[str]:
+    """Both from a little before their first difference, if that would be cut off."""
+    same = next((at for at, (x, y) in enumerate(zip_longest(a or "", b or "")) if x != y), 0)
+    start = same - LEAD_IN if same > LONGEST_TEXT - LEAD_IN else 0
+    lead = f"[the same for {start:,} characters] …" if start else ""
+    return [lead + clipped((text or "")[start:]) for text in (a, b)]
+
+
 def payload(value: object) -> str:
     """JSON is indented, and other text left as it is."""
     if isinstance(value, str):
@@ -73,6 +88,7 @@ def payload(value: object) -> str:
     return clipped(str(value))
 
 
-FILTERS: dict[str, Callable[..., str]] = {
-    write.__name__: write for write in (duration, money, amount, share, moment, age, clipped, payload)
+FILTERS: dict[str, Callable[..., object]] = {
+    write.__name__: write
+    for write in (duration, money, amount, share, points, moment, age, clipped, clipped_pair, payload)
 }

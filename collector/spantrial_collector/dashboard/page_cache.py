@@ -46,14 +46,20 @@ class PageCache(Generic[T]):
         self._entries: OrderedDict[Hashable, _Entry] = OrderedDict()
 
     def get(
-        self, service: Service, key: Hashable, stamp: Hashable, work: Callable[[], T], deadline: float
+        self,
+        service: Service,
+        key: Hashable,
+        stamp: Hashable,
+        work: Callable[[], T],
+        deadline: float,
+        among: int = 1,
     ) -> tuple[T, bool]:
-        """The answer, and whether it is up to date."""
+        """The answer, and whether it is up to date. One of `among` on a page is renewed more rarely."""
         with self._lock:
             entry = self._entries.pop(key, None)
             if entry is None:
                 entry = _Entry(self._start(service, key, stamp, work))
-            elif entry.latest.stamp != stamp and _may_refresh(entry.latest):
+            elif entry.latest.stamp != stamp and _may_refresh(entry.latest, among):
                 entry = _Entry(self._start(service, key, stamp, work), entry.latest)
             self._entries[key] = entry
             if len(self._entries) > self._size:
@@ -95,6 +101,7 @@ class PageCache(Generic[T]):
         return job
 
 
-def _may_refresh(job: _Job) -> bool:
-    pause = PAUSE_PER_SECOND_OF_WORK * job.seconds * (job.seconds > WAIT_SECONDS)
+def _may_refresh(job: _Job, among: int) -> bool:
+    seconds = job.seconds * among
+    pause = PAUSE_PER_SECOND_OF_WORK * seconds * (seconds > WAIT_SECONDS)
     return job.result.done() and time.monotonic() >= job.ended + pause

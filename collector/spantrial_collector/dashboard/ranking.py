@@ -4,11 +4,10 @@ from functools import partial
 
 from starlette.responses import HTMLResponse, Response
 
-from spantrial_collector.dashboard.compared_runs import chosen_options, key_and_stamp
+from spantrial_collector.dashboard.compared_runs import chosen_options, key_and_stamp, wait_for
 from spantrial_collector.dashboard.cost_chart import cost_chart
-from spantrial_collector.dashboard.page_cache import PageCache, Pending
+from spantrial_collector.dashboard.page_cache import PageCache
 from spantrial_collector.dashboard.request import PageRequest
-from spantrial_collector.dashboard.runs import is_running
 from spantrial_collector.evaluation.comparisons.ranking import rank
 from spantrial_collector.evaluation.runs.lifecycle import get_run
 from spantrial_evalrules.compare.options import MEASURES, RULE_METRICS
@@ -24,7 +23,14 @@ def page(request: PageRequest) -> Response:
     ranking = _ranking(request)
     rules = dict.fromkeys(row.rule_name for each in ranking.standings for row in each.per_rule)
     metrics = dict.fromkeys([*RULE_METRICS, *MEASURES, ranking.metric])
-    return request.page("rank", ranking=ranking, chart=cost_chart(ranking), rules=rules, metrics=metrics)
+    return request.page(
+        "rank",
+        ranking=ranking,
+        chart=cost_chart(ranking),
+        rules=rules,
+        metrics=metrics,
+        options=chosen_options(request),
+    )
 
 
 def report(request: PageRequest) -> Response:
@@ -38,8 +44,7 @@ def _ranking(request: PageRequest) -> Ranking:
     options = chosen_options(request)
     for_each_of(len(request.texts("b")), options)
     runs = [get_run(request.service, name) for name in (request.text("a"), *request.texts("b"))]
-    if any(map(is_running, runs)):
-        raise Pending
+    wait_for(request, runs)
     # The form keeps its rule when the metric changes to one that no rule has.
     rank_by = None if options.metric in MEASURES else request.text("rank_by") or None
     key, stamp = key_and_stamp(request, runs, options)

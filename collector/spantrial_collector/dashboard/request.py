@@ -12,7 +12,7 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 from spantrial_collector.dashboard import assets, formats
-from spantrial_collector.dashboard.page_cache import WAIT_SECONDS, PageCache
+from spantrial_collector.dashboard.page_cache import WAIT_SECONDS, PageCache, Pending
 from spantrial_collector.dashboard.paging import Paged
 from spantrial_collector.server.access import Keys, can_write
 from spantrial_collector.store.database import Params
@@ -78,6 +78,12 @@ class PageRequest:
             raise InvalidInput(f"{name} must be a number, not {self.text(name)!r}.")
         return value
 
+    def points(self, name: str) -> float | None:
+        """A change in a rate, which people write in percentage points, on the scale from 0 to 1."""
+        if (value := self.number(name)) is not None and not 0 <= value < 100:
+            raise InvalidInput(f"{name} must be 0 or more and under 100, not {value:g}.")
+        return None if value is None else round(value / 100, 12)
+
     def position(self, name: str) -> int:
         """A page's or an item's number, from 1."""
         if (value := self.number(name)) is None:
@@ -101,8 +107,14 @@ class PageRequest:
         [row] = self.rows("select count(*) as traces, max(batch) as batch from stored_traces")
         return row["traces"], row["batch"]
 
-    def cached(self, cache: PageCache[T], key: Hashable, stamp: Hashable, work: Callable[[], T]) -> T:
-        answer, fresh = cache.get(self.service, key, stamp, work, self._deadline)
+    def cached(
+        self, cache: PageCache[T], key: Hashable, stamp: Hashable, work: Callable[[], T], among: int = 1
+    ) -> T:
+        try:
+            answer, fresh = cache.get(self.service, key, stamp, work, self._deadline, among)
+        except Pending:
+            self.live = True
+            raise
         self.live |= not fresh
         return answer
 

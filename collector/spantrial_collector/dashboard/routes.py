@@ -21,9 +21,11 @@ from spantrial_collector.dashboard import (
     labels,
     lists,
     login,
+    monitors,
     ranking,
     runs,
     traces,
+    versions,
 )
 from spantrial_collector.dashboard.page_cache import Pending
 from spantrial_collector.dashboard.request import PageRequest
@@ -78,16 +80,20 @@ PAGES: dict[str, View] = {
     "/{path:path}": _missing,
 }
 ACTIONS: dict[str, View] = {
-    "/monitors/attach": agents.attach,
-    "/monitors/change": agents.change,
+    "/monitors/attach": monitors.attach,
+    "/monitors/edit": monitors.edit,
+    "/monitors/change": monitors.change,
+    "/versions/compare": versions.compare,
     "/runs/start": runs.start,
     "/runs/cancel": runs.cancel,
+    "/runs/resume": runs.resume,
+    "/runs/delete": runs.delete,
     "/label/draw": labels.draw,
     "/label/save": labels.save,
     "/login": login.log_in,
     "/logout": login.log_out,
 }
-READ_ACTIONS = {"/login", "/logout"}  # a read key is refused every other action
+READ_ACTIONS = {"/login", "/logout", "/versions/compare"}  # a read key is refused every other action
 
 
 def _route(path: str, view: View, method: str) -> Route:
@@ -133,9 +139,9 @@ def _answer(view: View, request: PageRequest) -> Response:
             return view(request)
         with permission(request.http, reads=request.http.method != "POST" or request.path in READ_ACTIONS):
             return request.service.call(lambda _: view(request))
-    except Pending:
+    except Pending as pending:
         request.live = True
-        return request.page("pending", 202)
+        return request.page("pending", 202, progress=str(pending))
     except SpantrialError as error:
         return request.page("error", http_status(error), message=str(error))
 

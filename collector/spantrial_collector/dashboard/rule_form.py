@@ -1,5 +1,6 @@
 """The rules that a form offers, and those that were chosen in it."""
 
+from collections.abc import Sequence
 from dataclasses import MISSING, fields
 
 from spantrial_collector.dashboard.request import PageRequest
@@ -29,13 +30,24 @@ def what_it_checks(kind: str) -> str:
     return "" if rule and said.startswith(f"{rule.__name__}(") else said.replace("`", "")  # a dataclass's own
 
 
-def chosen(request: PageRequest) -> list[RuleSpec]:
+def described(spec: RuleSpec) -> str:
+    """What a rule checks, with its SQL, criterion or options."""
+    if spec.kind in ("sql", "python") or "criterion" in spec.config:
+        return str(spec.config.get("expression") or spec.config.get("criterion") or spec.runtime)
+    given = (f"{key}={value}" for key, value in spec.config.items() if value not in (None, "auto", [], ()))
+    return ", ".join(given) if spec.kind not in ZERO_CONFIGS and spec.config else what_it_checks(spec.kind)
+
+
+def chosen(request: PageRequest, kept: Sequence[RuleSpec] = ()) -> list[RuleSpec]:
+    """A rule in the form replaces one of `kept` that has its name."""
     specs = [named_rule(request.service, name) for name in request.params.getlist("rule")]
     if score := request.text("score").strip():
         given = {name: request.text(f"score_{name}").strip() for name in SCORE_OPTIONS}
         specs.append(make_rule("score", {"score": score} | {k: v for k, v in given.items() if v}).spec)
     if expression := request.text("sql").strip():
         specs.append(Sql(expression, name=request.text("sql_name").strip()).spec)
+    named = {spec.name for spec in specs}
+    specs = [spec for spec in kept if spec.name not in named] + specs
     if not specs:
         raise InvalidInput("Tick at least one rule, name a score, or write a SQL rule.")
     return specs

@@ -14,7 +14,7 @@ from spantrial_evalrules.compare.matching import Match, match
 from spantrial_evalrules.compare.options import DEFAULT_THRESHOLD, Options
 from spantrial_evalrules.compare.sample_size import sessions_needed
 from spantrial_evalrules.compare.segments import by_segment
-from spantrial_evalrules.compare.series import all_rule_series, select
+from spantrial_evalrules.compare.series import Series, all_rule_series, select
 from spantrial_evalrules.compare.significance import Assessment, assess
 from spantrial_evalrules.compare.spec_diff import changes_across, sections
 from spantrial_evalrules.compare.split_check import check_split
@@ -50,9 +50,7 @@ def compare(a: RunTable, b: RunTable, options: Options | None = None) -> Compari
     options = options or Options()
     matched, notes = line_up(a, b, options)
     a, b, rules = matched.a.table, matched.b.table, all_rule_series(matched, options)
-    assessed = [
-        heed_labels(each, options) for each in assess(matched, select(matched, rules, options), options)
-    ]
+    assessed = assess_rules(matched, rules, options)
     lead = min(assessed, key=precedence, default=None)
     if a.trials and b.trials and len(assessed) > 1:
         together, caveats = assess_headline(matched, rules, options)
@@ -96,6 +94,10 @@ def compare(a: RunTable, b: RunTable, options: Options | None = None) -> Compari
         return comparison
     comparison = _with_tasks(_with_headline(comparison, lead.significance), matched, lead, options)
     return _with_wait(comparison, assessed, options) if comparison.drift == "wait" else comparison
+
+
+def assess_rules(matched: Match, rules: list[Series], options: Options) -> list[Assessment]:
+    return [heed_labels(each, options) for each in assess(matched, select(matched, rules, options), options)]
 
 
 def flips_between(a: RunTable, b: RunTable, options: Options) -> Sequence[EvalCompareFlip]:

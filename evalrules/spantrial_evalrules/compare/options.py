@@ -60,6 +60,8 @@ class Options:
             raise InvalidInput(f"threshold must be a number of 0 or more, not {self.threshold!r}.")
         if self.metric in RULE_METRICS and (self.threshold or 0) > 1:
             raise InvalidInput(f"threshold {self.threshold} is off the 0-1 scale; three points is 0.03.")
+        if self.metric == "pass_rate" and self.threshold == 1:
+            raise InvalidInput("threshold 1 is 100 points, which would pass any drop; one point is 0.01.")
         if not (_is_number(self.confidence) and 0.5 <= self.confidence <= MAX_CONFIDENCE):
             raise InvalidInput(f"confidence must be from 0.5 to {MAX_CONFIDENCE}, not {self.confidence!r}.")
         if self.pairing not in (None, "auto", "paired", "unpaired"):

@@ -1,5 +1,6 @@
 """The report as HTML: a file that stands alone, a notebook's cell, and the dashboard's compare page."""
 
+import re
 from collections.abc import Sequence
 from functools import cache
 
@@ -12,7 +13,13 @@ from spantrial_evalrules.report.ranking_results import RankingFindings
 from spantrial_evalrules.report.results import Findings
 from spantrial_evalrules.report.word_diff import word_diff
 
-FLIPS_IN_A_FILE, FLIPS_IN_A_NOTEBOOK = 50, 5  # of each direction
+FLIPS_IN_A_FILE, FLIPS_IN_A_NOTEBOOK = 50, 5  # of each rule and direction
+_COMMIT_ID = re.compile(r"\b([0-9a-f]{7})[0-9a-f]{30}(?:[0-9a-f]{24})?([0-9a-f]{3})\b")
+
+
+def short_ids(text: str) -> str:
+    """With commit ids and SHA-256 digests cut to their ends."""
+    return _COMMIT_ID.sub(r"\1…\2", text)
 
 
 @cache
@@ -27,7 +34,11 @@ def templates(*packages: str) -> jinja2.Environment:
         auto_reload=False,
     )
     environment.filters.update(
-        counted=wording.counted, in_full=wording.in_full, shortened=wording.shortened, number="{:,}".format
+        counted=wording.counted,
+        in_full=wording.in_full,
+        shortened=wording.shortened,
+        number="{:,}".format,
+        short_ids=short_ids,
     )
     environment.globals.update(
         Layout=Layout, ranking_outline=ranking_outline, ranking_tones=RANKING_TONES, word_diff=word_diff

@@ -1,12 +1,13 @@
 """The outline, rearranged for a page: the verdict first, and each rule's interval on one axis."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from math import isfinite
 
 from spantrial_evalrules.report import tables
 from spantrial_evalrules.report.blocks import Heading
-from spantrial_evalrules.report.data import FLIPS_INCLUDED
+from spantrial_evalrules.report.guard_wording import guard_table
 from spantrial_evalrules.report.opening import alarms, claim, sentence
 from spantrial_evalrules.report.outline import changed_values, outline
 from spantrial_evalrules.report.results import EvalCompareFlip, EvalCompareRuleDelta, Findings
@@ -27,6 +28,7 @@ RANKING_TONES = {
     words[verdict].lower(): tone for words in (IN_A_TABLE, DRIFT_WORDS) for verdict, tone in TONES.items()
 } | {"broken": "bad", "undecided": "unsure", "mismatch": "unsure"}
 LONGEST_VALUE = 10_000  # characters of a spec's field
+LONGEST_HEADING = 14  # characters of a version's name above a column of figures
 HALF_AXIS = 46  # percent of the plot's width
 
 
@@ -42,7 +44,7 @@ class RuleRow:
 class Layout:
     def __init__(self, comparison: Findings) -> None:
         self.comparison = comparison
-        (_, self.method), (self.title, *self.evidence), (_, *self.findings), *rest = outline(
+        (_, self.method), (self.title, *self.evidence), (_, self.findings, *_), *rest = outline(
             replace(comparison, flips=[])
         )
         verdict = verdict_line(comparison)
@@ -66,12 +68,29 @@ class Layout:
         self.band = self._place(-comparison.threshold), self._place(comparison.threshold)
         self.threshold = "±" + Figures(comparison.metric, self._reach).change(comparison.threshold)[1:]
         self.header = tables.deltas(comparison).header
+        labels = comparison.a.label, comparison.b.label
+        long_names = max(map(len, labels)) > LONGEST_HEADING
+        self.headings = dict(zip(labels, ("baseline", "candidate"), strict=True)) if long_names else {}
+        self.guards = guard_table(comparison)
         self.rows = list(map(self._row, comparison.per_rule))
 
     def first_flips(self, count: int) -> Sequence[EvalCompareFlip]:
-        """Of each direction, as far as they are at hand."""
-        flips, regressed = self.comparison.flips, self.comparison.flips_regressed
-        return [*flips[: min(count, regressed)], *flips[regressed : min(regressed + count, FLIPS_INCLUDED)]]
+        """Of each rule and direction, as far as they are at hand."""
+        found: list[EvalCompareFlip] = []
+        start = 0
+        for group in self.comparison.flip_groups:
+            found += self.comparison.flips[start : start + min(count, group.count)]
+            start += group.count
+        return found
+
+    def flips_left_out(self, shown: Sequence[EvalCompareFlip]) -> list[str]:
+        counts = Counter((flip.rule_name, flip.b_passed) for flip in shown)
+        return [
+            f"{group.rule_name}: {count:,} of the {group.count:,} that "
+            f"{'were fixed' if group.fixed else 'regressed'} are shown."
+            for group in self.comparison.flip_groups
+            if (count := counts[group.rule_name, group.fixed]) < group.count
+        ]
 
     def _row(self, rule: EvalCompareRuleDelta) -> RuleRow:
         cells, *breakdown = tables.deltas(replace(self.comparison, per_rule=[rule])).rows

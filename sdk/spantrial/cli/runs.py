@@ -18,7 +18,9 @@ LISTING = (
 @click.option("--limit", type=click.IntRange(min=0), default=50, show_default=True)
 @format_option()
 @store_options
-def command(run: str | None, failures: bool, cancel: bool, delete: bool, limit: int, output_format: str) -> None:
+def command(
+    run: str | None, failures: bool, cancel: bool, delete: bool, limit: int, output_format: str
+) -> None:
     """List evaluation runs, or show one by its id or name."""
     from spantrial import evals, sql
     from spantrial.cli.output import print_rows, print_summary

@@ -7,4 +7,3 @@ from stored_traces
 where agent_id is not null
 group by agent_id, agent_version, purpose
 order by max(start_ns) desc
-limit 200

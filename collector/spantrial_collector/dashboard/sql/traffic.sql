@@ -4,7 +4,7 @@ select
     agent_version,
     count(*) as traces,
     avg(duration_ms) as duration_ms,
-    avg(cost_usd) as cost_usd,
+    sum(cost_usd) / count(*) filter (cost_usd is not null or llm_calls = 0) as cost_usd,
     avg((status = 'error')::integer) as error_rate
 from stored_traces
 where agent_id = $agent and purpose = $purpose and start_ns >= $first * 1000000000::bigint

@@ -18,8 +18,20 @@ document.addEventListener("keydown", (event) => {
 });
 
 on("change", "[data-submit]", (field) => {
-  if (field.name === "metric") field.form.threshold.value = ""; // it is on the metric's scale
+  if (field.name === "metric") field.form.querySelector("[name^=threshold]").value = ""; // it is on the metric's scale
   field.form.requestSubmit();
+});
+// What is chosen in a list goes into its address and its pager's, so it survives a turn of the page.
+on("change", "form[data-remembered]", (form) => {
+  const names = new Set([...form.querySelectorAll("input")].map((input) => input.name));
+  const withChoices = (address) => {
+    const url = new URL(address);
+    for (const name of names) url.searchParams.delete(name);
+    for (const [name, value] of new FormData(form)) url.searchParams.append(name, value);
+    return url;
+  };
+  history.replaceState(null, "", withChoices(location.href));
+  for (const link of form.querySelectorAll(".pager a")) link.href = withChoices(link.href);
 });
 on("click", "[data-confirm]", (button, event) => confirm(button.dataset.confirm) || event.preventDefault());
 on("click", "[data-back]", (_, event) => {

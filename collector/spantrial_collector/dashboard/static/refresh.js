@@ -42,16 +42,18 @@ function redraw(shown, fresh) {
 }
 
 async function refresh() {
-  const response = await fetch(location.href, { headers: { accept: "text/html" } });
+  const address = location.href;
+  const response = await fetch(address, { headers: { accept: "text/html" } });
   if (response.status >= 500) throw new Error(response.statusText);
   if (response.redirected || response.headers.has("content-disposition")) {
     if (response.redirected && main.querySelector("[data-edited]")) throw new Error("The login has ended.");
     main.removeAttribute("data-live");
     main.removeAttribute("data-watching");
-    main.querySelector("[data-pending]")?.replaceChildren("It is ready.");
+    for (const part of main.querySelectorAll("[data-pending], [data-saved]")) part.hidden = !part.hidden;
     return location.reload();
   }
   const page = parse(await response.text());
+  if (address !== location.href) return; // the reader has chosen something meanwhile
   // What is shown stays until its successor is ready.
   if (response.status === 202 && !main.querySelector("[data-pending]")) return main.setAttribute("data-live", "");
   redraw(main, page.querySelector("main"));

@@ -1,6 +1,5 @@
 """One version of an agent against another, and pass rates over time."""
 
-from collections.abc import Iterable
 from dataclasses import replace
 
 import pyarrow as pa
@@ -33,39 +32,37 @@ def drift(
     Where several versions are under test, it is the worst of their comparisons, with a note on the others.
     """
     found = find(service.database, monitor, by_agent=True)
-    versions = Versions(service.database, found)
-    if not (pairs := versions.pairs(a, b)):
+    if not (compared := compare_versions(service, found, options, a, b)):
         shown = describe(service, found)
         seen = listing(each.agent_version for each in shown.buckets if each.agent_version and each.seen)
         raise NotFound(
             " ".join([f"Drift needs two versions, and {found.name} has seen: {seen}.", *shown.why])
         )
-    worst, *others = _worst_first(compare_pair(service, found, pair, options) for pair in pairs)
+    worst, *others = compared
     beside = [f"{each.b.label} is under test too, against {each.a.label}: {each.drift}." for each in others]
-    if worst.drift == "better" and a is None:
-        # A fix for a broken release beats that release long before it has made up the loss.
-        older = versions.before_baseline(next(pair for pair in pairs if pair[1].run_id == worst.b.run_id))
-        if older and (against := compare_pair(service, found, older, options)).drift == "worse":
-            new, old = against.b.label, against.a.label
-            beside.append(f"{new} is still worse than {old}, the version before {worst.a.label}.")
     return loaded(replace(worst, notes=[*worst.notes, *beside, *obstacles(service, found)]))
+
+
+def compare_versions(
+    service: Service, monitor: Stored, options: Options, a: str | None = None, b: str | None = None
+) -> list[Comparison]:
+    """Each version that is under test against its baseline, worst first."""
+    versions = Versions(service.database, monitor)
+    pairs = {pair[1].run_id: pair for pair in versions.pairs(a, b)}
+    compared = [compare_pair(service, monitor, pair, options) for pair in pairs.values()]
+    compared.sort(key=lambda each: WORST_FIRST.index(str(each.drift)))
+    if compared and (worst := compared[0]).drift == "better" and a is None:
+        # A fix for a broken release beats that release long before it has made up the loss.
+        older = versions.before_baseline(pairs[str(worst.b.run_id)])
+        if older and (against := compare_pair(service, monitor, older, options)).drift == "worse":
+            new, old = against.b.label, against.a.label
+            note = f"{new} is still worse than {old}, the version before {worst.a.label}."
+            compared[0] = replace(worst, notes=[*worst.notes, note])
+    return compared
 
 
 def compare_pair(service: Service, monitor: Stored, pair: Pair, options: Options) -> Comparison:
     return compare_stored(service, pair[0].run_id, pair[1].run_id, monitor.options(options))
-
-
-def drifting_runs(service: Service, monitor: Stored) -> tuple[str, str] | None:
-    """The ids of the two buckets that `drift` reports on."""
-    pairs = Versions(service.database, monitor).pairs()
-    if len(pairs) < 2:
-        return (pairs[0][0].run_id, pairs[0][1].run_id) if pairs else None
-    worst = _worst_first(compare_pair(service, monitor, pair, Options()) for pair in pairs)[0]
-    return str(worst.a.run_id), str(worst.b.run_id)
-
-
-def _worst_first(comparisons: Iterable[Comparison]) -> list[Comparison]:
-    return sorted(comparisons, key=lambda each: WORST_FIRST.index(str(each.drift)))
 
 
 @read_operation

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Literal
+from urllib.parse import urlsplit
 
 from spantrial_collector.evaluation.runs.scope import Scope
 from spantrial_evalrules.compare.options import Options
@@ -43,6 +44,11 @@ class Stored(Settings):
     next_due: datetime | None
     score_batch: int
     aged_to: float | None
+
+    @property
+    def webhook_host(self) -> str | None:
+        """All that is ever shown of the webhook, since the rest of the URL is often a secret."""
+        return self.webhook and urlsplit(self.webhook).hostname
 
     def options(self, given: Options | None = None) -> Options:
         """`given`, with its own threshold and guards where that has none."""

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import fields
-from urllib.parse import urlsplit
 
 from spantrial_collector.evaluation.monitors.models import Bucket, Monitor, Settings, Stored
 from spantrial_collector.evaluation.runs.creation import runs_here
@@ -33,7 +32,7 @@ def describe(service: Service, monitor: Stored) -> Monitor:
         )
     return Monitor(
         **{field.name: getattr(monitor, field.name) for field in fields(Settings)},
-        webhook_host=monitor.webhook and urlsplit(monitor.webhook).hostname,
+        webhook_host=monitor.webhook_host,
         in_collector=scores_here(service, monitor),
         seen=seen,
         sampled=sampled,

@@ -17,6 +17,11 @@ def list_runs(service: Service, limit: int | None = None) -> list[Run]:
     return _runs(service, None, check_limit(limit))
 
 
+def runs_of(service: Service, agent_id: str | None, offset: int, limit: int) -> list[Run]:
+    """Newest first, of one agent or of all."""
+    return _runs(service, None, limit, offset, agent_id)
+
+
 @read_operation
 def get_run(service: Service, run_id: str) -> Run:
     """By its id, else the newest of that name."""
@@ -82,9 +87,12 @@ def _own_run(service: Service, run_id: str) -> Run:
     return run
 
 
-def _runs(service: Service, key: str | None, limit: int | None) -> list[Run]:
+def _runs(
+    service: Service, key: str | None, limit: int | None, offset: int = 0, agent_id: str | None = None
+) -> list[Run]:
     at_work = service.runs_at_work.copy()
-    rows = service.database.rows(sql_file(__file__, "runs"), {"key": key, "limit": limit})
+    params = {"key": key, "limit": limit, "offset": offset, "agent": agent_id}
+    rows = service.database.rows(sql_file(__file__, "runs"), params)
     return [_run(row, row["number"] in at_work) for row in rows]
 
 
