@@ -25,7 +25,7 @@ TONES = {
     "paused": "unsure",
     "no worse": "level",
     "better": "good",
-    "one version": "level",
+    "watching": "level",
 }
 _compared: PageCache[list[Comparison]] = PageCache(2_000)  # without their flips, so each is small
 
@@ -78,7 +78,7 @@ def _verdict(request: PageRequest, monitor: Stored, stamp: Hashable, among: int)
         return LiveVerdict(monitor, stamp, "checking")
     except SpantrialError as error:  # one monitor's trouble must not hide the others' verdicts
         return LiveVerdict(monitor, stamp, "not scoring", problem=str(error))
-    state, problem = str(compared[0].drift) if compared else "one version", monitor.problem
+    state, problem = str(compared[0].drift) if compared else "watching", monitor.problem
     if not scores_here(request.service, monitor):
         problem = "The collector lacks some of its rules, so traces are scored only when drift is asked for."
     if state != "worse" and (monitor.paused or problem):  # what it last found says nothing of the present

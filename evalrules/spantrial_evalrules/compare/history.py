@@ -36,4 +36,5 @@ def _began(table: RunTable) -> Floats:
     assert table.start is not None
     opens = np.ones(len(table), bool)
     opens[1:] = table.conversation[1:] != table.conversation[:-1]
-    return np.take(table.start[opens], np.cumsum(opens) - 1)
+    began: Floats = table.start[opens][np.cumsum(opens) - 1]
+    return began

@@ -73,14 +73,15 @@ def test_from_an_agent_to_its_drift_a_flip_and_both_traces(demo, page):
 def test_attaching_a_rule(demo, page):
     page.goto(demo)
     expect(page.locator("main[data-live]")).to_have_count(0)
-    page.get_by_text("Attach rules").click()
-    for box in page.locator("[name=rule][checked]").all():
+    form = page.locator("#attach")
+    form.get_by_text("Attach rules").click()
+    for box in form.locator("[name=rule][checked]").all():
         box.uncheck()
-    page.get_by_label("SQL rule").fill("length(output) < 90")
-    page.get_by_label("Its name", exact=True).fill("brief")
-    page.get_by_label("Monitor's name").fill("length")
-    page.locator("[name=trigger_mode]").select_option("on_trace_end")
-    page.get_by_label("Score the stored traces too").check()
+    form.get_by_label("SQL rule").fill("length(output) < 90")
+    form.get_by_label("Its name", exact=True).fill("brief")
+    form.get_by_label("Monitor's name").fill("length")
+    form.locator("[name=trigger_mode]").select_option("on_trace_end")
+    form.get_by_label("Score the stored traces too").check()
     page.get_by_role("button", name="Attach").click()
     card = page.locator(".drift", has_text="Drift: length")
     expect(card).to_contain_text("scored as each trace ends")

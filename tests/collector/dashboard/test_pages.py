@@ -193,11 +193,14 @@ def test_bad_input_gets_a_sentence(site):
     two_runs([("ok", "a long answer")] * 2, [SHORT], session="s")
     good = {"a": "v1", "b": "v2", "id": "v1", "run": "v1", "trace": trace_id(1), "agent": "support-agent"}
     good |= {"rule": "short", "sql": "true", "scope": "{}", "monitor": "x", "trigger_mode": "on_trace_end"}
+    good |= {"baseline": "v1", "candidate": "v3"}
     asked = {
-        "/compare": "a metric threshold by way page",
+        "/compare": "a metric threshold threshold_points by way page",
         "/flip": "n trace rule",
         "/run": "id rule show page",
-        "/agent": "id per",
+        "/agent": "id per purpose page scores_page",
+        "/": "q page",
+        "/runs": "agent a b page",
         "/traces": "q agent state order purpose page",
         "/session": "trace page",
         "/span": "id span",
@@ -209,6 +212,9 @@ def test_bad_input_gets_a_sentence(site):
         "/runs/start": "scope sample_pct sql baseline",
         "/runs/cancel": "id",
         "/monitors/attach": "sql sample_pct idle_seconds trigger_mode",
+        "/runs/resume": "id",
+        "/monitors/edit": "monitor",
+        "/versions/compare": "agent baseline monitor purpose",
         "/monitors/change": "monitor action",
         "/label/draw": "run rule",
         "/label/save": "trace answer n",

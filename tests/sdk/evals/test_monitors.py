@@ -23,7 +23,7 @@ from tests.support.monitors import (
     verdicts,
 )
 from tests.support.otlp import agent_trace, span
-from tests.support.store import store_spans
+from tests.support.store import command, store_spans
 
 DAY = 86_400
 
@@ -289,3 +289,29 @@ def test_drift_passes_over_a_version_that_was_pruned():
     service().call(prune, user="tester")
     result = st.evals.drift(AGENT)
     assert (result.a.agent_version, result.b.agent_version) == ("v1", "v2")
+
+
+def test_editing_the_rules_scores_every_version_by_the_new_ones_and_keeps_the_rest():
+    judged = []
+
+    @st.rule
+    def seen(trace):
+        judged.append(trace.trace_id)
+        return True
+
+    never, always = ({"name": name, "sql": sql} for name, sql in (("never", "false"), ("always", "true")))
+    st.evals.attach(AGENT, rules=[never, always, seen], trigger_mode="on_trace_end", threshold=0.1)
+    for number, version in enumerate(("v1", "v1", "v2"), 1):
+        store_spans(agent_trace(number, version=version))
+    caught_up()
+    edited = st.evals.edit_monitor(AGENT, rules=[seen, never, always | {"sql": "1 = 2"}], sample_pct=50)
+    assert (edited.sample_pct, edited.threshold, edited.trigger_mode) == (50, 0.1, "on_trace_end")
+    rates = [(rule.rule_name, rule.a_passed, rule.a_total) for rule in st.evals.drift(AGENT).per_rule]
+    assert rates == [("seen", 2, 2), ("never", 0, 2), ("always", 0, 2)]
+    assert len(judged) == 3
+    assert command("monitors", "edit", AGENT, "--guard", "p95<=2s").exit_code == 0
+    assert (len(monitor().rules), monitor().guards) == (3, ["p95<=2s"])
+    with pytest.raises(ValueError, match="at least one rule"):
+        st.evals.edit_monitor(AGENT, rules=[])
+    with pytest.raises(ValueError, match="belongs to a monitor"):
+        command("runs", monitor().buckets[0].run_id, "--delete")

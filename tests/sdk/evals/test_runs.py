@@ -291,3 +291,13 @@ def test_a_sql_rule_that_passes_the_time_limit_is_named_and_not_tried_twice(monk
     endless = st.rules.Sql("span_count < (select sum(range) from range(1000000000000))", name="endless")
     with pytest.raises(st.SpantrialError, match="SQL rule 'endless': The query passed its time limit"):
         st.evals.run(AGENT, rules=[endless])
+
+
+def test_deleting_a_run_leaves_its_traces_and_the_other_runs():
+    store_traces(3)
+    first = st.evals.run(rules=["no_errors"], name="first")
+    second = st.evals.run(compare_with=first)
+    st.evals.delete("first")
+    assert [(run.id, run.compare_with) for run in st.evals.list()] == [(second.id, None)]
+    counts = "select (select count(*) from traces), (select count(*) from verdicts)"
+    assert [column[0].as_py() for column in st.sql(counts).columns] == [3, 3]
