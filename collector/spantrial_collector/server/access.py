@@ -26,6 +26,7 @@ _INGEST_PATHS = {*SIGNAL_OF_PATH, *SCORE_PATHS}
 _ROLE = "spantrial.role"  # in a request's scope
 LOGIN_SECONDS = 7 * 86_400
 _HOST = re.compile(r"\[([^\]]*)\](?::\d*)?|([^:]*)(?::\d*)?")
+_SITE = re.compile(r"^https?://[^/]*")
 # No public DNS can point these at this machine, which is how a page would rebind its own name.
 _LOCAL_SUFFIXES = (".localhost", ".docker.internal")
 
@@ -145,8 +146,14 @@ class AccessMiddleware:
     def _check_origin(self, headers: Headers) -> None:
         host = headers.get("host", "").lower()
         origin = headers.get("origin")
-        if origin is not None and origin.lower().partition("://")[2] != (host or None):
-            raise Refusal(403, "A web page of another origin may not use this collector.")
+        # A browser's own word holds behind a proxy that rewrites Host, but is sent only under TLS.
+        same_origin = headers.get("sec-fetch-site") == "same-origin"
+        if origin is not None and not same_origin and origin.lower().partition("://")[2] != (host or None):
+            raise Refusal(
+                403,
+                "A web page of another origin may not use this collector. "
+                "A proxy in front of it must pass on the Host header, with its port.",
+            )
         if not self._keys.required and not _is_local(host):
             raise Refusal(
                 403, f"Without a key this collector answers only to localhost, and not to {host[:100]!r}."
@@ -154,8 +161,11 @@ class AccessMiddleware:
 
 
 def _to_login(scope: Scope) -> Response:
-    wanted = b"?".join(filter(None, [scope["raw_path"], scope["query_string"]]))
-    return RedirectResponse("/login?" + urlencode({"next": wanted if scope["method"] == "GET" else "/"}), 303)
+    """The login leads back to the page that was asked for, or to the one whose form was sent."""
+    path, query = scope["raw_path"].decode("latin-1"), scope["query_string"].decode("latin-1")
+    if scope["method"] != "GET":
+        path, _, query = _SITE.sub("", Headers(scope=scope).get("referer", "/")).partition("?")
+    return RedirectResponse("/login?" + urlencode({"next": f"{path}?{query}" if query else path}), 303)
 
 
 def _is_local(host: str) -> bool:

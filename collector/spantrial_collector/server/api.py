@@ -4,6 +4,7 @@ import asyncio
 import inspect
 import io
 import json
+import re
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -23,6 +24,7 @@ from starlette.types import Receive, Scope, Send
 from spantrial_collector.client.remote import KEEP_NAN, STREAM_ERROR, STREAM_STATUS
 from spantrial_collector.server.access import permission
 from spantrial_collector.server.bodies import Reservation, read_body
+from spantrial_collector.server.downloads import rows_response
 from spantrial_collector.server.refusals import JSON, Refusal, http_status, media_type
 from spantrial_collector.store.queries.limits import client_gone
 from spantrial_collector.store.service import ARROW_STREAM, OPERATIONS, OPTIONS, READ_OPERATIONS
@@ -90,10 +92,10 @@ def _on_disconnect(receive: Receive, gone: threading.Event) -> Iterator[None]:
 
 
 def _call(request: Request, body: bytes) -> Response | pa.RecordBatchReader:
-    op, parameters = _lookup(name := request.path_params["name"])
+    op = _lookup(name := request.path_params["name"])
     permitted = permission(request, reads=name in READ_OPERATIONS)
     try:
-        arguments = vars(parameters.model_validate_json(body or b"{}"))
+        arguments = vars(arguments_model(op).model_validate_json(body or b"{}"))
     except ValidationError as error:
         problem = error.errors()[0]
         raise InvalidInput(f"{'.'.join(map(str, problem['loc'])) or name}: {problem['msg']}") from None
@@ -107,7 +109,9 @@ def _call(request: Request, body: bytes) -> Response | pa.RecordBatchReader:
     if isinstance(result, pa.Table):
         result = result.to_reader()
     if isinstance(result, pa.RecordBatchReader):
-        return result
+        if not _wants_json(request.headers.get("accept", "")):
+            return result
+        return rows_response(result, "json", request.app.state.service.data_dir)
     return Response(to_json(result, inf_nan_mode="constants" if keep_nan else "null"), media_type=JSON)
 
 
@@ -120,14 +124,32 @@ def _without_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:
     return found
 
 
-@cache
-def _lookup(name: str) -> tuple[Callable[..., Any], type[BaseModel]]:
+def _wants_json(accept: str) -> bool:
+    """Whether an Accept header names JSON, and ranks it above Arrow."""
+    weights = {}
+    for choice in accept.lower().split(","):
+        weight = re.search(r";\s*q=(\d(\.\d*)?)", choice)
+        weights[choice.partition(";")[0].strip()] = float(weight[1]) if weight else 1
+    return weights.get(JSON, 0) > weights.get(ARROW_STREAM, 0)
+
+
+def all_operations() -> dict[str, Callable[..., Any]]:
+    for module in OPERATION_MODULES:
+        import_module(f"spantrial_collector.{module}")
+    return OPERATIONS
+
+
+def _lookup(name: str) -> Callable[..., Any]:
     for module in OPERATION_MODULES:
         if name not in OPERATIONS:
             import_module(f"spantrial_collector.{module}")
     if name not in OPERATIONS:
         raise NotFound(f"No operation {name!r}; there are: {', '.join(sorted(OPERATIONS))}.")
-    op = OPERATIONS[name]
+    return OPERATIONS[name]
+
+
+@cache
+def arguments_model(op: Callable[..., Any]) -> type[BaseModel]:
     hints = get_type_hints(op)
     arguments: dict[str, Any] = {
         p.name: (hints[p.name], ... if p.default is p.empty else p.default)
@@ -135,7 +157,7 @@ def _lookup(name: str) -> tuple[Callable[..., Any], type[BaseModel]]:
     }
     if arguments.pop(OPTIONS, None):
         arguments |= {field.name: (field.type, field.default) for field in fields(hints[OPTIONS])}
-    return op, create_model(name, __config__=ConfigDict(extra="forbid"), **arguments)
+    return create_model(f"{op.__name__}_arguments", __config__=ConfigDict(extra="forbid"), **arguments)
 
 
 def _arrow_stream(reader: pa.RecordBatchReader) -> Iterator[bytes]:

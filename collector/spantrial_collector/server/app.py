@@ -17,6 +17,7 @@ from spantrial_collector.server import metrics, otlp_http
 from spantrial_collector.server.access import AccessMiddleware, Keys
 from spantrial_collector.server.api import call_operation
 from spantrial_collector.server.bodies import Budget
+from spantrial_collector.server.openapi import OPENAPI_PATH, describe_api
 from spantrial_collector.server.receiver import Receiver
 from spantrial_collector.server.refusals import Refusal, media_type, refusal_response
 from spantrial_collector.server.scores_http import SCORE_PATHS, receive_scores
@@ -37,6 +38,7 @@ def make_app(
     routes: list[BaseRoute] = [
         *(Route(path, otlp_http.export, methods=["POST"]) for path in otlp_http.SIGNAL_OF_PATH),
         *(Route(path, receive_scores, methods=["POST"]) for path in SCORE_PATHS),
+        Route(OPENAPI_PATH, describe_api),
         Route(API_PREFIX + "{name}", call_operation, methods=["POST"]),
         Route("/healthz", _health),
         Route("/metrics", _metrics),

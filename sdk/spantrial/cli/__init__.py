@@ -28,6 +28,7 @@ MODULES = {
     "run": "run",
     "baseline": "baseline",
     "sql": "sql",
+    "mcp": "mcp",
     "import": "import_files",
     "remap": "remap",
     "prices": "prices",

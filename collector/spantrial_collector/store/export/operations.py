@@ -4,6 +4,7 @@ import math
 
 import pyarrow as pa
 
+from spantrial_collector.store.queries.guard import SqlSyntaxError
 from spantrial_collector.store.queries.limits import RunningQuery
 from spantrial_collector.store.queries.operations import query, stream
 from spantrial_collector.store.rows import SENT_COLUMNS
@@ -48,5 +49,9 @@ def check_table(table: str) -> None:
 def _rows(service: Service, select: str, belonging: str, where: str | None) -> pa.RecordBatchReader:
     if where is None:
         return stream(RunningQuery(service.database, math.inf), select)
-    chosen = query(service, f"select trace_id from traces where ({where}\n)").read_all()
+    opening = "select trace_id from traces where ("
+    try:
+        chosen = query(service, f"{opening}{where}\n)").read_all()
+    except SqlSyntaxError as error:
+        raise SqlSyntaxError(error.cause, where, max(error.position - len(opening), 0)) from None
     return stream(RunningQuery(service.database, math.inf, chosen=chosen), f"{select} where {belonging}")

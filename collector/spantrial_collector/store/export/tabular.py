@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections import Counter
+from base64 import b64encode
 from collections.abc import Callable, Iterator
 from datetime import timedelta
 from decimal import Decimal
@@ -34,11 +34,7 @@ def as_csv(reader: pa.RecordBatchReader) -> Iterator[str]:
 
 
 def as_json(reader: pa.RecordBatchReader) -> Iterator[str]:
-    seen: Counter[str] = Counter()
-    names = []
-    for name in reader.schema.names:
-        names.append(f"{name}_{seen[name]}" if seen[name] else name)
-        seen[name] += 1
+    names = _distinct(reader.schema.names)
     opening = "["
     for rows in _rows(reader):
         yield opening + ",\n ".join(_json(dict(zip(names, row, strict=True))) for row in rows)
@@ -85,6 +81,18 @@ def text_of(value: Any) -> str:
     return "NULL" if value is None else str(value)
 
 
+def _distinct(names: list[str]) -> list[str]:
+    """A repeated name gets the first number that no other column has."""
+    given, distinct = set(names), dict[str, None]()
+    for name in names:
+        chosen, number = name, 0
+        while chosen in distinct or (number and chosen in given):
+            number += 1
+            chosen = f"{name}_{number}"
+        distinct[chosen] = None
+    return list(distinct)
+
+
 def _rows(reader: pa.RecordBatchReader) -> Iterator[Iterator[tuple[Any, ...]]]:
     for batch in reader:
         if len(batch):
@@ -117,5 +125,7 @@ def _json(value: object) -> str:
 
 
 def _json_form(value: object) -> object:
+    if isinstance(value, bytes):
+        return b64encode(value).decode()
     # DuckDB gives a sum of integers as a decimal.
     return orjson.Fragment(f"{value:f}") if isinstance(value, Decimal) else str(value)

@@ -13,10 +13,12 @@ import orjson
 
 from spantrial_collector.store.database import Cursor
 from spantrial_evalrules.errors import InvalidInput, listing
+from spantrial_evalrules.plaintext import one_line
 
 Node = dict[str, Any]
 
 MAX_STATEMENT_CHARACTERS = 1_000_000
+LONGEST_CAUSE = 300
 TABLE_FUNCTIONS = ("generate_series", "json_each", "json_tree", "range", "unnest")
 _SCHEMAS = {"store", "main", "information_schema"}
 _QUERY_NODES = {"SELECT_NODE", "SET_OPERATION_NODE", "RECURSIVE_CTE_NODE", "CTE_NODE"}
@@ -29,6 +31,16 @@ _FORBIDDEN_FUNCTION = re.compile(
 )
 
 
+class SqlSyntaxError(InvalidInput):
+    """`position` counts the characters of `sql` before the fault."""
+
+    def __init__(self, cause: str, sql: str, position: int) -> None:
+        self.cause, self.position = cause, min(position, len(sql))
+        lines = sql[: self.position].split("\n")
+        place = f"line {len(lines)}, column {len(lines[-1]) + 1}"
+        super().__init__(f"Parser Error at {place}: {one_line(cause, LONGEST_CAUSE)}")
+
+
 def checked_tree(cursor: Cursor, sql: str) -> Node:
     """The parse tree of a statement that may run."""
     if len(sql) > MAX_STATEMENT_CHARACTERS:
@@ -37,16 +49,19 @@ def checked_tree(cursor: Cursor, sql: str) -> Node:
         )
     if "\0" in sql:
         raise InvalidInput("The statement holds a NUL character; pass such text as a parameter.")
-    kinds = [statement.type for statement in cursor.extract_statements(sql)]
-    if kinds == [duckdb.StatementType.MULTI] and "pivot" in sql.lower():
-        raise InvalidInput("A PIVOT must list its columns, as in: pivot traces on status in ('ok', 'error').")
-    if kinds != [duckdb.StatementType.SELECT]:
-        raise _read_only()
     [(text,)] = cursor.execute("select json_serialize_sql(?, skip_default := true)", [sql]).fetchall()
     try:
         parsed = orjson.loads(text)
     except orjson.JSONDecodeError:
         raise InvalidInput("The statement is nested too deeply.") from None
+    if parsed.get("error_type") == "parser" and "position" in parsed:
+        before = sql.encode()[: int(parsed["position"])].decode(errors="ignore")  # DuckDB counts bytes
+        raise SqlSyntaxError(parsed["error_message"], sql, len(before))
+    kinds = [statement.type for statement in cursor.extract_statements(sql)]
+    if kinds == [duckdb.StatementType.MULTI] and "pivot" in sql.lower():
+        raise InvalidInput("A PIVOT must list its columns, as in: pivot traces on status in ('ok', 'error').")
+    if kinds != [duckdb.StatementType.SELECT]:
+        raise _read_only()
     if parsed["error"]:
         raise _read_only()
     tree: Node = parsed["statements"][0]["node"]

@@ -18,6 +18,7 @@ from spantrial_collector.store.service import Service, read_operation
 def query(
     service: Service, sql: str, params: list[Any] | dict[str, Any] | None = None
 ) -> pa.RecordBatchReader:
+    """One read-only SELECT. `params` is a list for its `?` marks, or an object for its `$names`."""
     running = RunningQuery(service.database, time_limit())
     with running.working():
         values = decode(params) or None
