@@ -7,7 +7,7 @@ from importlib.util import find_spec
 
 # An app may have any one of these for its own use.
 _ONLY_IN_THE_WHOLE = ("click", "duckdb", "genai_prices", "jinja2", "pyarrow", "scipy")
-_NEED_THE_WHOLE = ("cli", "client", "demo", "evals", "query", "rules", "stats", "trials")
+_NEED_THE_WHOLE = ("cli", "client", "demo", "evals", "mcp", "query", "rules", "stats", "trials")
 
 
 class NeedsWholeInstall(ImportError):

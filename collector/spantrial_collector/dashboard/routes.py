@@ -90,10 +90,12 @@ ACTIONS: dict[str, View] = {
     "/runs/delete": runs.delete,
     "/label/draw": labels.draw,
     "/label/save": labels.save,
+    "/sql": console.run,
     "/login": login.log_in,
     "/logout": login.log_out,
 }
-READ_ACTIONS = {"/login", "/logout", "/versions/compare"}  # a read key is refused every other action
+# A read key is refused every other action.
+READ_ACTIONS = {"/login", "/logout", "/sql", "/versions/compare"}
 
 
 def _route(path: str, view: View, method: str) -> Route:
@@ -135,7 +137,7 @@ async def _set_on_disconnect(request: Request, gone: threading.Event) -> None:
 
 def _answer(view: View, request: PageRequest) -> Response:
     try:
-        if view in (login.page, login.log_in, _missing):  # these need no login, so they read no data
+        if view in (login.page, login.log_in, login.log_out, _missing):  # open to all, so they read no data
             return view(request)
         with permission(request.http, reads=request.http.method != "POST" or request.path in READ_ACTIONS):
             return request.service.call(lambda _: view(request))

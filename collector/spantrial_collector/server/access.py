@@ -21,7 +21,7 @@ from spantrial_collector.server.scores_http import SCORE_PATHS
 from spantrial_collector.server.settings import Settings, is_loopback
 from spantrial_collector.store.database import ReadOnly, reading_only
 
-OPEN_PATHS = {"/healthz", "/login", "/dashboard.css", "/dashboard.js", "/icon.svg"}  # need no key
+OPEN_PATHS = {"/healthz", "/login", "/logout", "/dashboard.css", "/dashboard.js", "/icon.svg"}  # need no key
 _INGEST_PATHS = {*SIGNAL_OF_PATH, *SCORE_PATHS}
 _ROLE = "spantrial.role"  # in a request's scope
 LOGIN_SECONDS = 7 * 86_400
@@ -129,6 +129,8 @@ class AccessMiddleware:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         headers, path = Headers(scope=scope), scope["path"]
+        if headers.get("x-forwarded-proto") == "https":  # for links and cookies; it grants nothing
+            scope["scheme"] = "https"
         try:
             self._check_origin(headers)
             scope[_ROLE] = self._keys.logins.role_of(HTTPConnection(scope))

@@ -26,7 +26,7 @@ _ADVICE = "select less, or use `spantrial sql` or `spantrial export`, which stre
 def rows_response(reader: pa.RecordBatchReader, kind: str, data_dir: Path) -> Response:
     """Large text waits in a file with no name, in the data folder, since it holds prompts."""
     with closing(reader), ExitStack() as on_failure:
-        file = on_failure.enter_context(SpooledTemporaryFile(IN_MEMORY_BYTES, dir=data_dir))
+        file = on_failure.enter_context(SpooledTemporaryFile(IN_MEMORY_BYTES, dir=str(data_dir)))
         for text in WRITERS[kind](reader):
             size = file.tell() + len(chunk := text.encode())
             if size > MAX_BYTES:

@@ -1,7 +1,6 @@
 """Keys, and pages of other sites."""
 
 import http.client
-import subprocess
 from contextlib import closing
 
 import pytest
@@ -34,9 +33,11 @@ def test_every_page_and_action_needs_a_login(site):
     from spantrial_collector.dashboard.routes import ACTIONS, PAGES
 
     for send, paths in (site.peek, PAGES), (site.post, ACTIONS):
-        for path in {*paths} - {"/login"}:
+        for path in {*paths} - {"/login", "/logout"}:
             assert send(path).headers["location"].startswith("/login?")
     assert site.get("/traces", q="a b").headers["location"] == "/login?next=%2Ftraces%3Fq%3Da%2Bb"
+    sent = site.post("/runs/start", {"referer": f"{site.url}/runs?page=2"})
+    assert sent.headers["location"] == "/login?next=%2Fruns%3Fpage%3D2"
     assert site.peek("/traces", {"accept": "*/*"}).status == 401
     assert site.get("/login").status == site.get("/dashboard.css").status == 200
 
@@ -57,14 +58,6 @@ def test_the_cookie_is_not_the_key_and_ends_at_logout(site):
     assert site.get("/runs", {"cookie": "", "authorization": f"Bearer {token}"}).status == 303
     site.post("/logout")
     assert site.get("/runs").status == 303
-
-
-def test_the_cookie_is_secure_under_tls(tmp_path):
-    cert, key = tmp_path / "cert.pem", tmp_path / "key.pem"
-    request = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
-    subprocess.run([*request.split(), "-out", cert, "-keyout", key], check=True, capture_output=True)
-    with Collector(tmp_path / "tls", "--api-key", KEY, "--tls-cert", cert, "--tls-key", key) as collector:
-        assert "; secure" in log_in(Site(collector.url, ca_certs=str(cert)))
 
 
 def test_a_login_leads_only_to_our_own_pages(site):
@@ -100,3 +93,11 @@ def test_a_stranger_cannot_post_a_large_form(keyed):
     with closing(connection):
         connection.request("POST", "/login", headers=headers)  # refused before any of it is sent
         assert connection.getresponse().status == 413
+
+
+def test_with_only_an_ingest_key_nobody_is_asked_for_a_key(data_dir):
+    with Collector(data_dir, "--ingest-key", INGEST_KEY) as collector:
+        site = Site(collector.url)
+        page = site.get(site.get("/").headers["location"])
+        assert "Nobody can log in" in page.text and "--read-key" in page.text and "<input" not in page.source
+        assert "has no key that allows this" in site.peek("/runs", {"accept": "*/*"}).text

@@ -1,5 +1,3 @@
-import shutil
-import subprocess
 from base64 import b64encode
 
 import grpc
@@ -10,6 +8,7 @@ from spantrial.errors import SpantrialError, Unavailable
 from testkit.collector import Collector, spantrial
 from tests.support.otlp import agent_trace, request
 from tests.support.sending import JSON, export_over_grpc, get, post, value
+from tests.support.tls import certificate
 
 BODY = request(agent_trace())
 KEYS = "--api-key", "full-key", "--ingest-key", "ingest-key"
@@ -66,12 +65,8 @@ def test_a_page_of_another_origin_can_neither_read_nor_post(shared):
         assert reply.status == 200 and "access-control-allow-origin" not in reply.headers
 
 
-@pytest.mark.skipif(not shutil.which("openssl"), reason="needs openssl to make a certificate")
 def test_tls(data_dir, tmp_path, monkeypatch):
-    cert, key = tmp_path / "cert.pem", tmp_path / "key.pem"
-    options = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 1 -subj /CN=test"
-    names = ["-addext", "subjectAltName=IP:127.0.0.1", "-out", cert, "-keyout", key]
-    subprocess.run(["openssl", *options.split(), *names], check=True, capture_output=True)
+    cert, key = certificate(tmp_path)
     with Collector(data_dir, "--tls-cert", cert, "--tls-key", key) as collector:
         assert collector.url.startswith("https://")
         export_over_grpc(collector, BODY, grpc.ssl_channel_credentials(cert.read_bytes()))
@@ -90,6 +85,8 @@ def test_tls(data_dir, tmp_path, monkeypatch):
     [
         (["--host", "0.0.0.0"], "set SPANTRIAL_API_KEY"),
         (["--api-key", "same", "--ingest-key", "same"], "must differ"),
+        (["--read-key", "same", "--ingest-key", "same"], "must differ"),
+        (["--api-key", ""], "A key is empty"),
         (["--tls-cert", __file__], "needs both"),
         (["--tls-cert", __file__, "--tls-key", __file__], "PEM certificate"),
     ],

@@ -3,7 +3,6 @@
 import resource
 import socket
 import ssl
-import subprocess
 import threading
 from contextlib import ExitStack
 
@@ -15,6 +14,7 @@ import urllib3
 from testkit.collector import COMMAND, Collector
 from tests.support.otlp import agent_trace, request
 from tests.support.sending import PROTOBUF, export_over_grpc, get, post
+from tests.support.tls import certificate
 
 FILES = 256
 HEAD = b"POST /v1/traces HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/x-protobuf\r\n"
@@ -45,11 +45,7 @@ def test_silent_connections_keep_nobody_out(few_files, data_dir):
 
 
 def test_nor_do_tls_handshakes_that_never_end(few_files, data_dir, tmp_path):
-    cert, key = tmp_path / "cert.pem", tmp_path / "key.pem"
-    made = ["-keyout", key, "-out", cert, "-subj", "/CN=test", "-addext", "subjectAltName=IP:127.0.0.1"]
-    subprocess.run(
-        ["openssl", "req", "-x509", "-newkey", "ed25519", "-nodes", *made], check=True, capture_output=True
-    )
+    cert, key = certificate(tmp_path)
     with Collector(data_dir, "--tls-cert", cert, "--tls-key", key) as collector, ExitStack() as stack:
         hold(stack, collector.port)
         pool = urllib3.PoolManager(ssl_context=ssl.create_default_context(cafile=cert), retries=False)

@@ -34,6 +34,7 @@ on("change", "form[data-remembered]", (form) => {
   for (const link of form.querySelectorAll(".pager a")) link.href = withChoices(link.href);
 });
 on("click", "[data-confirm]", (button, event) => confirm(button.dataset.confirm) || event.preventDefault());
+for (const field of document.querySelectorAll("[data-cursor]")) field.selectionStart = field.selectionEnd = field.dataset.cursor;
 on("click", "[data-back]", (_, event) => {
   if (history.length < 2) return;
   event.preventDefault();

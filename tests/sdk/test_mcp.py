@@ -1,0 +1,104 @@
+"""`spantrial mcp`, through the official client."""
+
+import asyncio
+import json
+import re
+from contextlib import asynccontextmanager
+
+from mcp import Client, StdioServerParameters
+
+import spantrial as st
+from testkit.collector import COMMAND
+from tests.support.otlp import agent_trace, span, span_id, trace_id
+from tests.support.store import store_spans
+from tests.support.team import AGENT, READ_KEY, fill, team_collector
+
+LONGEST = 20_000
+
+
+@asynccontextmanager
+async def tools(*arguments, **env):
+    server = StdioServerParameters(
+        command=COMMAND[0], args=[*COMMAND[1:], "mcp", *map(str, arguments)], env=env
+    )
+    async with Client(server) as client:
+
+        async def ask(tool, fails=False, **given):
+            result = await client.call_tool(tool, given)
+            [content] = result.content
+            assert result.is_error == fails and len(content.text) <= LONGEST, content.text[:500]
+            return content.text
+
+        listed = (await client.list_tools()).tools
+        assert [tool.name for tool in listed] == ["list_agents", "compare", "explain", "get_trace", "sql"]
+        assert all(tool.annotations.read_only_hint and tool.description for tool in listed)
+        yield ask
+
+
+async def from_an_agent_to_a_trace(ask, **compared):
+    assert f'["{AGENT}","v2","production",80,' in await ask("list_agents")
+    report = await ask("compare", **compared)
+    assert "v2 is worse than v1" in report and "Trace ids of 10 of the 40 flips" in report
+    explanation = await ask("explain", **compared)
+    assert "refund" in explanation
+    for text in report, explanation:
+        trace = await ask("get_trace", trace_id=re.search(r"B ([0-9a-f]{32})", text)[1])
+        assert "I want a refund" in trace and '["done","scored",false' in trace and "lookup_order" in trace
+    assert await ask(
+        "sql", statement="select count(*) as n from traces where output = ?", params=["No."]
+    ) == ('["n"]\n[40]')
+    assert "read-only" in await ask("sql", fails=True, statement="delete from labels")
+
+
+def test_against_a_collector_with_a_read_key(data_dir):
+    async def session(url):
+        async with tools("--endpoint", url, SPANTRIAL_READ_KEY=READ_KEY) as ask:
+            await from_an_agent_to_a_trace(ask, agent=AGENT)
+
+    with team_collector(data_dir) as collector:
+        st.evals.drift(AGENT)  # which waits for the monitor
+        asyncio.run(session(collector.url))
+
+
+def test_on_a_folder_with_answers_of_bounded_size(data_dir):
+    long_text = "".join(f"{number} " for number in range(10_000))
+
+    async def session():
+        async with tools("--data-dir", data_dir) as ask:
+            assert "no data folder" in await ask("list_agents", fails=True)
+            fill(data_dir)
+            store_spans(agent_trace(7000, agent="other", output=long_text))
+            store_spans(
+                span("step", {"input.value": "x" * 900}, trace=7000, id=n, parent=1) for n in range(4, 90)
+            )
+            state = st.sql("from eval_runs")
+
+            await from_an_agent_to_a_trace(ask, agent=AGENT, a="v1", b="v2")
+            assert "v2 is worse" in await ask("compare", a="v1", b="v2")
+            assert "refund" in await ask("explain", a="v2")
+            assert "spantrial eval --agent other" in await ask(
+                "compare", fails=True, agent="other", a="v1", b="v2"
+            )
+            assert "no trace" in await ask("get_trace", fails=True, trace_id="abc")
+
+            seen, text = [], "[cut: more rows"
+            while "[cut: more rows" in text:
+                text = await ask("get_trace", trace_id=trace_id(7000), offset=len(seen))
+                seen += re.findall(r'^\["([0-9a-f]{16})"', text, re.M)
+            assert sorted(seen) == [span_id(number) for number in range(1, 90)]
+            whole, offset = "", 0
+            while offset is not None:
+                text = await ask("get_trace", trace_id=trace_id(7000), span_id=span_id(1), offset=offset)
+                text, _, note = text.partition("\n[cut")
+                whole, offset = whole + text, int(re.search(r"offset=(\d+)", note)[1]) if note else None
+            assert long_text in whole
+
+            lines = (await ask("sql", statement="from range(100000000)")).splitlines()
+            assert lines[200] == "[199]" and lines[201].startswith("[cut: more rows follow these 200")
+            assert "[cut" not in await ask("sql", statement="from range(200)")
+            wide = ", ".join(f"repeat('\"', 9000) as c{number}" for number in range(30))
+            cells = json.loads((await ask("sql", statement=f"select {wide}")).splitlines()[1])
+            assert len(cells) == 30 and all(cell.endswith("more characters]") for cell in cells)
+            assert st.sql("from eval_runs") == state
+
+    asyncio.run(session())
