@@ -4,6 +4,7 @@ import click
 import pytest
 import urllib3
 
+import spantrial as st
 from spantrial.cli import cli
 from tests.support.pages import Site
 from tests.support.store import command
@@ -44,6 +45,14 @@ def test_the_same_value_twice_is_one_value():
 )
 def test_a_name_inside_an_option(words):
     assert REFUSAL in command(*words).stderr
+
+
+def test_two_files_that_stub_one_tool(tmp_path):
+    files = tmp_path / "first_stubs.py", tmp_path / "second_stubs.py"
+    for file in files:
+        file.write_text(f"stubs = {{'refund': {file.stem!r}}}")
+    with pytest.raises(st.errors.InvalidInput, match=f"refund {REFUSAL}"):
+        st.evals.replay("baseline", print, "v2", stubs=files)
 
 
 def test_in_a_request(collector):

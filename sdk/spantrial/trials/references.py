@@ -64,7 +64,11 @@ def load_stubs(given: Any, folder: Path) -> dict[Any, Any]:
     if given is None or isinstance(given, Mapping):
         return dict(given or {})
     if isinstance(given, list | tuple):
-        return {tool: stub for each in given for tool, stub in load_stubs(each, folder).items()}
+        merged: dict[Any, Any] = {}
+        for tool, stub in (pair for each in given for pair in load_stubs(each, folder).items()):
+            if merged.setdefault(tool, stub) is not stub:
+                raise InvalidInput(f"The stub for {tool} is given more than once; keep one.")
+        return merged
     if not isinstance(given, str | os.PathLike):
         raise InvalidInput(f'stubs must be like {{"refund": fake_refund}}, or a Python file, not {given!r}.')
     if (source := os.fspath(given)).endswith(".py") or ":" not in source:

@@ -126,7 +126,7 @@ class EvaluationRunner:
         rules = {rule.name: rule for rule in [*(_for_trials(r, self.config) for r in own), *self._rules]}
         if not rules:
             raise InvalidInput(NO_GRADER)
-        tools = Tools([load_stubs(suite.stubs, suite.folder), self._stubs], self._allowed)
+        tools = Tools(load_stubs(suite.stubs, suite.folder) | (self._stubs or {}), self._allowed)
         async with for_one_run(self._user) as user:
             with tracing.recording(), Evaluator(rules.values()) as evaluator, ExitStack() as stack:
                 player = None
