@@ -52,6 +52,7 @@ class RuleSpec:
         level: Whether it judges traces or whole conversations.
         ceiling: Whether its pass rate is only an upper bound, shown as "at most".
         config: Its options, as JSON values.
+        description: The docstring of users' code, which tells labellers what it checks.
     """
 
     name: str
@@ -61,6 +62,7 @@ class RuleSpec:
     level: Level = "trace"
     ceiling: bool = False
     config: dict[str, Any] = field(default_factory=dict)
+    description: str = field(default="", compare=False)
 
     @property
     def reads_scores(self) -> bool:

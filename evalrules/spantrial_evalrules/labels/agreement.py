@@ -1,23 +1,28 @@
-"""How well a rule agrees with people."""
+"""How well a rule agrees with people, and people with each other."""
 
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from itertools import combinations
 from math import nan
 
 import numpy as np
 from scipy.stats import binomtest
 
-from spantrial_evalrules.labels.results import Calibration, Estimate
+from spantrial_evalrules.labels.results import Calibration, Estimate, LabellerPair
 from spantrial_evalrules.stats.arrays import Bools, Floats
 
 DRAWS = 10_000
+PAIRS_REPORTED = 20
 UNKNOWN = Estimate(nan, nan, nan)
 
 
 def calibration(
-    rule_name: str, passed: Bools, labels: Bools, *, random: bool, confidence: float
+    rule_name: str, passed: Bools, labels: Floats | Bools, *, random: bool, confidence: float
 ) -> Calibration:
-    counts = np.bincount(2 * labels + passed, minlength=4)
+    """`labels` has, for each trace, the share of its labellers who passed it."""
+    decided = labels != 0.5
+    counts = np.bincount((2 * (labels > 0.5) + passed)[decided], minlength=4)
     true_fails, false_passes, false_fails, true_passes = counts.tolist()
     return Calibration(
         rule_name=rule_name,
@@ -30,7 +35,24 @@ def calibration(
         sensitivity=_rate(true_passes, true_passes + false_fails, confidence),
         specificity=_rate(true_fails, true_fails + false_passes, confidence),
         kappa=_kappa_estimate(counts.astype(float), confidence),
+        tied=int(np.count_nonzero(~decided)),
     )
+
+
+def with_labellers(result: Calibration, votes: Iterable[Mapping[str, bool]]) -> Calibration:
+    """`votes` has each trace's labels, by labeller."""
+    shared = [each for each in votes if len(each) > 1]
+    tables: defaultdict[tuple[str, str], list[int]] = defaultdict(lambda: [0] * 4)
+    for each in shared:
+        for a, b in combinations(sorted(each), 2):
+            tables[a, b][2 * each[a] + each[b]] += 1
+    largest = sorted(tables.items(), key=lambda pair: (-sum(pair[1]), pair[0]))[:PAIRS_REPORTED]
+    pairs = tuple(
+        LabellerPair(a, b, sum(n), n[0] + n[3], _kappa_estimate(np.array(n, float), result.confidence))
+        for (a, b), n in largest
+    )
+    unanimous = sum(len(set(each.values())) == 1 for each in shared)
+    return replace(result, overlap=len(shared), unanimous=unanimous, pairs=pairs)
 
 
 def with_repeats(result: Calibration, answers: Iterable[Sequence[bool]], repeats: int) -> Calibration:

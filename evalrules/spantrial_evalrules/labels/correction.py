@@ -21,7 +21,7 @@ class Judged(NamedTuple):
     """One run under one rule, with one entry for each verdict that the rule scored."""
 
     passed: Bools
-    labels: Floats  # 1 or 0 where drawn at random and labelled, else NaN
+    labels: Floats  # where drawn at random and labelled, the share of its labellers who passed it; else NaN
     conversations: Ints
     crashed: int = 0  # further failures, which need no rule and no label
 

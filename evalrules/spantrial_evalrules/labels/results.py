@@ -3,15 +3,21 @@
 from dataclasses import dataclass
 from math import isnan
 
+from spantrial_evalrules.plaintext import one_line
+
+UNNAMED = "(unnamed)"
 FEWEST_RANDOM_LABELS = 30  # a run; the smallest number at which the corrected interval was simulated
 
 
 @dataclass(frozen=True)
 class Label:
+    """Whether `labeller` holds that a trace should pass a rule, and a `note` on why."""
+
     trace_id: str
     rule_name: str
-    passed: bool | None  # None withdraws an earlier label
+    passed: bool | None  # None withdraws the labeller's earlier label
     note: str = ""
+    labeller: str = ""
 
 
 @dataclass(frozen=True)
@@ -37,9 +43,24 @@ class Estimate:
         return "n/a" if isnan(self.value) else f"{self.value:.2f} [{self.ci_lower:.2f}, {self.ci_upper:.2f}]"
 
 
+@dataclass(frozen=True)
+class LabellerPair:
+    """Labellers `a` and `b` both labelled `shared` traces, and `agreed` on some. `kappa` is Cohen's."""
+
+    a: str
+    b: str
+    shared: int
+    agreed: int
+    kappa: Estimate
+
+    def __str__(self) -> str:
+        names = " and ".join(one_line(name) or UNNAMED for name in (self.a, self.b))
+        return f"{names} agree on {self.agreed:,} of {self.shared:,}, kappa {self.kappa}"
+
+
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Calibration:
-    """A rule against people. A pass is the positive class.
+    """A rule against people. A pass is the positive class. A trace counts once, as most labelled it.
 
     Attributes:
         rule_name: The rule.
@@ -50,6 +71,11 @@ class Calibration:
         sensitivity: The share of people's passes that the rule passes.
         specificity: The share of people's failures that the rule fails.
         kappa: Cohen's agreement beyond chance.
+        skipped: Drawn traces that were passed over, where that alone makes `random` false; else 0.
+        tied: Traces that are left out, since as many people passed them as failed them.
+        overlap: Traces that several people labelled.
+        unanimous: Those of them on which all agree.
+        pairs: How well two labellers agree, for the 20 pairs that share the most traces.
         repeats: How many times the judge was asked again about each of `repeated` traces; else 1.
         repeated: How many traces got that many verdicts.
         self_disagreement: The share of those traces that the judge both passed and failed.
@@ -65,17 +91,35 @@ class Calibration:
     sensitivity: Estimate
     specificity: Estimate
     kappa: Estimate
+    skipped: int = 0
+    tied: int = 0
+    overlap: int = 0
+    unanimous: int = 0
+    pairs: tuple[LabellerPair, ...] = ()
     repeats: int = 1
     repeated: int = 0
     self_disagreement: Estimate | None = None
 
     @property
     def labels(self) -> int:
-        """How many labels were used."""
+        """How many labelled traces were used."""
         return self.true_passes + self.false_passes + self.true_fails + self.false_fails
 
+    @property
+    def origin(self) -> str:
+        """Whether the labels are a fair sample, in words."""
+        if self.skipped:
+            drawn = self.labels + self.tied + self.skipped
+            return f"drawn at random, but with {self.skipped:,} of {drawn:,} skipped they may not be typical"
+        return "drawn at random" if self.random else "not all drawn at random, so they may not be typical"
+
     def __repr__(self) -> str:
-        lines = [self._against_labels() if self.labels else f"{self.rule_name} has no labels in this run"]
+        known = self.labels or self.tied
+        lines = [self._against_labels() if known else f"{self.rule_name} has no labels in this run"]
+        if self.overlap:
+            tied = f"; left out as evenly split: {self.tied:,}" if self.tied else ""
+            lines.append(f"  labellers agree on {self.unanimous:,} of {self.overlap:,} shared traces{tied}")
+            lines += [f"    {pair}" for pair in self.pairs]
         if self.self_disagreement:
             lines.append(
                 f"  disagrees with itself on {self.self_disagreement} of {self.repeated:,} traces, "
@@ -84,10 +128,10 @@ class Calibration:
         return "\n".join(lines)
 
     def _against_labels(self) -> str:
-        origin = "drawn at random" if self.random else "not all drawn at random, so they may not be typical"
         good, bad = self.true_passes + self.false_fails, self.true_fails + self.false_passes
         return (
-            f"{self.rule_name} against {self.labels:,} labels, {origin} ({self.confidence:.0%} intervals)\n"
+            f"{self.rule_name} against {self.labels:,} labels, {self.origin} "
+            f"({self.confidence:.0%} intervals)\n"
             f"  sensitivity  {self.sensitivity!s:<19} passes {self.true_passes:,} of {good:,} labelled pass\n"
             f"  specificity  {self.specificity!s:<19} fails {self.true_fails:,} of {bad:,} labelled fail\n"
             f"  kappa        {self.kappa}"

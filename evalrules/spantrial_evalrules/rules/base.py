@@ -1,6 +1,7 @@
 """What every rule is: a small dataclass with one method, whose fields are its serialised form."""
 
 import hashlib
+import inspect
 import json
 from collections.abc import Awaitable
 from dataclasses import MISSING, dataclass, fields
@@ -80,7 +81,15 @@ class Rule:
             level=level,
             ceiling=self.ceiling,
             config=self.config(),
+            description=self._description(),
         )
+
+    def _description(self) -> str:
+        """A function's or a subclass's docstring. A built-in's is found by its kind."""
+        if self.kind != "python" and type(self).__module__.startswith("spantrial_evalrules."):
+            return ""
+        said = self.__doc__ or ""
+        return "" if said.startswith(f"{type(self).__name__}(") else inspect.cleandoc(said)  # a dataclass's
 
     def config(self) -> dict[str, Any]:
         """Its fields as JSON values."""

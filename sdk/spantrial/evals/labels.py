@@ -1,7 +1,11 @@
 """People's labels, to check a rule against and to correct a comparison with."""
 
+import getpass
+import os
 from collections import defaultdict
 from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import pyarrow as pa
@@ -33,46 +37,60 @@ PASS_WORDS = ("yes", "y", "pass", "passed", "true", "1", "1.0")
 FAIL_WORDS = ("no", "n", "fail", "failed", "false", "0", "0.0")
 LABEL_COLUMNS = ("passed", "pass", "label")
 RULE_COLUMNS = ("rule_name", "rule")
+LABELLER_COLUMNS = ("labeller", "labeler", "annotator")
 
 
-def label(trace_id: str, rule: RuleRef, passed: bool | None, note: str = "") -> None:
-    """Say whether a trace should pass a rule. It replaces any earlier label.
+def label(
+    trace_id: str, rule: RuleRef, passed: bool | None, note: str = "", *, labeller: str | None = None
+) -> None:
+    """Say whether a trace should pass a rule. It replaces the same labeller's earlier label.
 
     Args:
         trace_id: The trace.
         rule: The rule or its name.
         passed: The answer; None withdraws the label.
         note: Why.
+        labeller: Who says so. By default SPANTRIAL_LABELLER, or else your login name.
     """
     answer = None if passed is None else _passed(str(passed))
-    service().call(save_labels, [Label(str(trace_id), _name(rule), answer, str(note or ""))])
+    _save([Label(str(trace_id), _name(rule), answer, str(note or ""), _given(labeller))])
 
 
-def import_labels(path: FilePath, rule: RuleRef | None = None) -> int:
+def import_labels(path: FilePath, rule: RuleRef | None = None, *, labeller: str | None = None) -> int:
     """Keep every label in a CSV file, or none. Returns how many.
 
     Args:
         path: A file with the columns trace_id and passed.
         rule: The rule of rows that name none.
+        labeller: Who gave the rows that name nobody. By default SPANTRIAL_LABELLER, or else your login name.
     """
-    labels: dict[tuple[str, str], Label] = {}
+    labels: dict[tuple[str, str, str], Label] = {}
     for row in read_csv(path, required=["trace_id", LABEL_COLUMNS]):
         try:
-            if found := _label_in(row, _name(rule) if rule else ""):
-                earlier = labels.setdefault((found.trace_id, found.rule_name), found)
+            if found := _label_in(row, _name(rule) if rule else "", _given(labeller)):
+                earlier = labels.setdefault(
+                    (found.trace_id, found.rule_name, found.labeller.casefold()), found
+                )
                 if earlier.passed != found.passed:
                     raise InvalidInput(
-                        f"trace {found.trace_id!r} has the opposite label further up; keep one."
+                        f"trace {found.trace_id!r} has the opposite label further up; "
+                        "keep one, or name who gave each in a `labeller` column."
                     )
         except InvalidInput as error:
             raise InvalidInput(f"{path}, line {row.line}: {error}") from None
     if not labels:
         raise InvalidInput(f"{path} holds no labels; put yes or no in its `passed` column.")
-    return service().call(save_labels, list(labels.values()))
+    return _save(list(labels.values()))
 
 
 def draw_labels(
-    run_id: RunRef, rule: RuleRef, count: int = 50, *, to: FilePath | None = None
+    run_id: RunRef,
+    rule: RuleRef,
+    count: int = 50,
+    *,
+    to: FilePath | None = None,
+    labeller: str | None = None,
+    second_opinion: bool = False,
 ) -> list[Unlabelled]:
     """Draw traces to label, at random and without their verdicts. Only such labels can correct a comparison.
 
@@ -81,13 +99,20 @@ def draw_labels(
         rule: The rule or its name.
         count: How many.
         to: A new CSV file, for a person to fill in and for `import_labels` to read.
+        labeller: Who will label them. For a week, nobody else is handed those that have no label yet.
+            By default SPANTRIAL_LABELLER, or else your login name.
+        second_opinion: Draw traces that only others have labelled, to measure how well you agree.
     """
     path = None if to is None else Path(to).expanduser()
     if path and path.exists():
         raise InvalidInput(f"{path} exists and may hold labels; name a new file.")
-    drawn = service().call(draw_unlabelled, completed(run_id).id, _name(rule), count)
+    name = _given(labeller)
+    drawn = service().call(
+        draw_unlabelled, completed(run_id).id, _name(rule), count, name or _login_name(), second_opinion
+    )
     if path and drawn:
-        rows = [{"trace_id": "", "rule_name": "", "passed": "", "note": ""} | vars(item) for item in drawn]
+        blank = dict.fromkeys(["trace_id", "rule_name", "passed", "note"], "")
+        rows = [blank | ({"labeller": name} if name else {}) | vars(item) for item in drawn]
         try:
             # Excel takes a file for UTF-8 only if it has the byte-order mark.
             path.write_text("".join(as_csv(pa.Table.from_pylist(rows).to_reader())), "utf-8-sig", newline="")
@@ -145,7 +170,24 @@ def _ask_again(run: Run, rule: RuleRef, repeats: int) -> list[list[bool]]:
     return list(answers.values())
 
 
-def _label_in(row: CsvRow, default_rule: str) -> Label | None:
+def _save(labels: list[Label]) -> int:
+    """A label that names nobody is yours, and also replaces one that was stored without a name."""
+    own = [replace(each, labeller=each.labeller or _login_name()) for each in labels]
+    unnamed = [replace(each, passed=None) for each in labels if not each.labeller]
+    return service().call(save_labels, unnamed + own)
+
+
+def _given(labeller: str | None) -> str:
+    return str(labeller or os.environ.get("SPANTRIAL_LABELLER", "")).strip()
+
+
+def _login_name() -> str:
+    with suppress(OSError, KeyError):  # a container's user may have none
+        return getpass.getuser()
+    return ""
+
+
+def _label_in(row: CsvRow, default_rule: str, default_labeller: str) -> Label | None:
     """None for a row that nobody has labelled yet."""
     columns = [name for name in LABEL_COLUMNS if name in row.cells]
     if len(columns) > 1:
@@ -159,7 +201,8 @@ def _label_in(row: CsvRow, default_rule: str) -> Label | None:
         raise InvalidInput(f"this row is for {rule!r}, not {default_rule!r}.")
     if not row.cells["trace_id"]:
         raise InvalidInput("the label has no trace_id.")
-    return Label(row.cells["trace_id"].lower(), rule, _passed(word), row.cells.get("note", ""))
+    labeller = next(filter(None, map(row.cells.get, LABELLER_COLUMNS)), default_labeller)
+    return Label(row.cells["trace_id"].lower(), rule, _passed(word), row.cells.get("note", ""), labeller)
 
 
 def _passed(word: str) -> bool:
