@@ -53,6 +53,7 @@ class Span:
         output_messages: What the model answered.
         documents: The texts that a retriever returned.
         attributes: Its OpenTelemetry attributes.
+        events: Its OpenTelemetry events, such as exceptions: each has a `name`, `time_ns` and `attributes`.
     """
 
     span_id: str = ""
@@ -74,6 +75,7 @@ class Span:
     output_messages: Sequence[Message] = ()
     documents: Sequence[str] = ()
     attributes: dict[str, Any] = field(default_factory=dict)
+    events: Sequence[dict[str, Any]] = ()
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

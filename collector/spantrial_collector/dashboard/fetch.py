@@ -1,4 +1,4 @@
-"""Fetching a few traces, their conversations and their verdicts, without reading the rest of the store."""
+"""Fetching a few traces and their conversations, without reading the rest of the store."""
 
 import re
 from collections.abc import Sequence
@@ -19,6 +19,7 @@ from spantrial_evalrules.trace import Trace
 TRACE_ID = re.compile(r"[0-9a-f]{32}")
 ONE_BY_ONE = 64
 _ALL_COLUMNS = ", ".join([*TRACE_COLUMNS[1:], "first_batch", "batch", "0 as conversation_key"])
+_OF_A_TURN = "user_id, outcome, status, complete, duration_ms, cost_usd, llm_calls, tags"
 
 
 def traces_by_id(service: Service, ids: Sequence[str], columns: str) -> dict[str, dict[str, Any]]:
@@ -38,33 +39,21 @@ def read_trace(service: Service, trace_id: str) -> Trace:
     raise NotFound(f"There is no trace {trace_id!r}; it may have been pruned.")
 
 
-def turn_ids(service: Service, trace: Trace) -> list[str]:
-    """The ids of the turns of the conversation that `trace` is in, in order."""
+def turns_of(service: Service, trace: Trace) -> list[dict[str, Any]]:
+    """The ids and figures of the turns of the conversation that `trace` is in, in order."""
     if trace.session_id is None:
-        return [trace.trace_id]
+        return list(traces_by_id(service, [trace.trace_id], _OF_A_TURN).values())
     params = [trace.session_id, trace.agent_id, trace.agent_version, trace.purpose]
-    return [row["trace_id"] for row in service.database.rows(sql_file(__file__, "turns"), params)]
+    return service.database.rows(sql_file(__file__, "turns").format(columns=_OF_A_TURN), params)
 
 
 def with_conversation(service: Service, trace_id: str) -> Trace:
     trace = read_trace(service, trace_id)
-    if len(ids := turn_ids(service, trace)) < 2:
+    if len(ids := [turn["trace_id"] for turn in turns_of(service, trace)]) < 2:
         return trace
     table = _read(service, ids, _ALL_COLUMNS)
     turns = (turn for turns in conversations_of(table, _spans(service, table)) for turn in turns)
     return next((turn for turn in turns if turn.trace_id == trace.trace_id), trace)
-
-
-def read_verdicts(service: Service, ids: Sequence[str], run: int | None = None) -> list[dict[str, Any]]:
-    """From one run, else from the latest that hold these traces."""
-    keys = ", ".join(f"key_of('{trace_id}')" for trace_id in filter(TRACE_ID.fullmatch, ids))
-    places = service.database.rows(
-        "select run, min(position) as low, max(position) as high from run_traces "
-        f"where trace_key in ({keys}) and run = coalesce(?, run) group by run order by run desc limit 10",
-        [run],
-    )
-    near = " or ".join("(run = {run} and position between {low} and {high})".format(**row) for row in places)
-    return service.database.rows(sql_file(__file__, "verdicts").format(near=near, keys=keys)) if near else []
 
 
 def _read(service: Service, ids: Sequence[str], columns: str) -> pa.Table:

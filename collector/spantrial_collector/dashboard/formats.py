@@ -10,6 +10,8 @@ from typing import Any
 
 import orjson
 
+from spantrial_evalrules.trace import Span
+
 UNKNOWN = "–"
 LONGEST_TEXT = 20_000  # characters of one message or payload; SQL gives the rest
 LEAD_IN = 1_000
@@ -88,7 +90,28 @@ def payload(value: object) -> str:
     return clipped(str(value))
 
 
+def stack_trace(span: Span) -> str:
+    """Of the last exception that the span recorded. A long one keeps both ends, where the cause is."""
+    holders = [span.attributes, *(event.get("attributes") or {} for event in span.events)]
+    text = str(next(filter(None, (each.get("exception.stacktrace") for each in reversed(holders))), ""))
+    if (extra := len(text) - LONGEST_TEXT) <= 0:
+        return text
+    return f"{text[: LONGEST_TEXT // 2]}\n… [{extra:,} more characters]\n{text[-LONGEST_TEXT // 2 :]}"
+
+
 FILTERS: dict[str, Callable[..., object]] = {
     write.__name__: write
-    for write in (duration, money, amount, share, points, moment, age, clipped, clipped_pair, payload)
+    for write in (
+        duration,
+        money,
+        amount,
+        share,
+        points,
+        moment,
+        age,
+        clipped,
+        clipped_pair,
+        payload,
+        stack_trace,
+    )
 }

@@ -1,84 +1,126 @@
-"""Labelling in rounds. Nothing of the rule's verdicts shows until the round is over."""
+"""Labelling in rounds, where nothing of the rule's verdicts shows until the end, or on a trace's page."""
 
-from functools import partial
+from contextlib import suppress
+from datetime import timedelta
+from typing import get_args
 
-from starlette.responses import Response
+from starlette.responses import RedirectResponse, Response
 
-from spantrial_collector.dashboard.fetch import TRACE_ID, read_verdicts, traces_by_id, with_conversation
-from spantrial_collector.dashboard.page_cache import PageCache
-from spantrial_collector.dashboard.request import PageRequest, go_to
+from spantrial_collector.dashboard import agreement, labeller
+from spantrial_collector.dashboard.fetch import with_conversation
+from spantrial_collector.dashboard.request import PageRequest, go_to, url
 from spantrial_collector.dashboard.rule_form import what_it_checks
-from spantrial_collector.evaluation.labels.operations import calibrate_rule, draw_trace_ids, save_labels
+from spantrial_collector.evaluation.labels.names import rule_names
+from spantrial_collector.evaluation.labels.operations import save_labels
+from spantrial_collector.evaluation.labels.rounds import Pool, draw_round, keep_unanswered
 from spantrial_collector.evaluation.runs.lifecycle import get_run, list_runs
-from spantrial_collector.evaluation.runs.models import Run
-from spantrial_evalrules.errors import NotFound
-from spantrial_evalrules.labels.results import FEWEST_RANDOM_LABELS, Calibration, Label
+from spantrial_collector.store.sql_files import sql_file
+from spantrial_evalrules.errors import InvalidInput, NotFound
+from spantrial_evalrules.labels.results import Label
+from spantrial_evalrules.verdict import RuleSpec
 
 ROUND = 10
-RUNS_OFFERED = 20
-ANSWERS = {"skip": None, "pass": True, "fail": False}
-_calibrations: PageCache[Calibration | None] = PageCache(8)
+HOLD = timedelta(hours=1)
+RUNS_A_PAGE = 10
+ANSWERS = {"pass": True, "fail": False, "withdraw": None}
+POOLS: dict[str, Pool] = {pool: pool for pool in get_args(Pool)}
+NOTHING_LEFT = {
+    "unlabelled": "Every trace that this rule scored is labelled, or is in someone else's round.",
+    "second_opinion": "No trace that others have labelled waits for your opinion.",
+    "skipped": "Every trace that you skipped is labelled, or is in someone else's round.",
+}
 
 
 def page(request: PageRequest) -> Response:
     if not request.text("run"):
-        runs = [run for run in list_runs(request.service, 10 * RUNS_OFFERED) if run.status == "completed"]
-        counts = request.rows("select rule_name, count(*) as labels from labels group by rule_name")
-        labels = {row["rule_name"]: row["labels"] for row in counts}
-        return request.page("labels", runs=runs[:RUNS_OFFERED], labels=labels, round=ROUND)
+        return _index(request)
     run = get_run(request.service, request.text("run"))
     specs = {spec.name: spec for spec in run.rules}
     spec, place = specs[request.choice("rule", specs)], request.position("n")
-    drawn = [*filter(TRACE_ID.fullmatch, request.text("drawn").split("."))][:ROUND]
-    if place > len(drawn):
-        return _agreement(request, run, spec.name, drawn)
-    trace = with_conversation(request.service, drawn[place - 1])
+    # Someone else who follows a link to a round must not answer in its labeller's name.
+    drawn = request.rows(
+        sql_file(__file__, "round"), [request.text("round"), spec.name, labeller.remembered(request)]
+    )
+    left = [row for row in drawn if row["place"] >= place]  # a pruned trace leaves a gap
+    if not left:
+        return agreement.page(request, run, spec.name, drawn)
+    trace = with_conversation(request.service, left[0]["trace_id"])
     return request.page(
         "label",
         run=run,
         spec=spec,
-        question=spec.config.get("criterion") or spec.config.get("expression") or what_it_checks(spec.kind),
-        place=place,
-        count=len(drawn),
+        question=_question(spec),
+        drawn=drawn,
+        at=len(drawn) - len(left),
         trace=trace,
         turns=(trace.conversation if spec.level == "session" else [*trace.history, trace]) or [trace],
     )
 
 
 def draw(request: PageRequest) -> Response:
-    run, rule = request.required("run"), request.required("rule")
-    drawn = draw_trace_ids(request.service, get_run(request.service, run), rule, ROUND)
-    return go_to("/label", run=run, rule=rule, drawn=".".join(drawn["trace_id"].to_pylist()))
+    """`of` is a run's id and a rule's name, so that one button can send both."""
+    run_id, _, rule = request.required("of").partition(" ")
+    run, pool = get_run(request.service, run_id), POOLS[request.choice("pool", POOLS)]
+    name = labeller.given(request)
+    drawn = draw_round(request.service, run, rule, ROUND, name, pool, HOLD)
+    if not drawn.trace_ids:
+        raise InvalidInput(NOTHING_LEFT[pool])
+    return labeller.remember(go_to("/label", run=run.id, rule=rule, round=drawn.id), name)
 
 
-def save(request: PageRequest) -> Response:
-    rule, passed = request.required("rule"), ANSWERS[request.choice("answer", ANSWERS)]
-    if passed is not None:
-        save_labels(request.service, [Label(request.required("trace"), rule, passed, request.text("note"))])
-    return go_to(
-        "/label", run=request.text("run"), rule=rule, drawn=request.text("drawn"), n=request.position("n") + 1
+def answer(request: PageRequest) -> Response:
+    """Keeps the note whichever button was pressed. One that only moves gives the place to go `to`."""
+    rule, round_id, place = request.required("rule"), request.required("round"), request.position("n")
+    given, note = request.choice("answer", ["", "skip", *ANSWERS]), _note(request)
+    name = labeller.given(request)
+    drawn = request.rows(sql_file(__file__, "round"), [round_id, rule, name])
+    for row in (row for row in drawn if row["place"] == place):  # none if it was pruned meanwhile
+        passed = ANSWERS.get(given, row["passed"])
+        if passed is None:
+            keep_unanswered(request.service, round_id, row["trace_id"], note, skip=given == "skip")
+            if not given and not request.text("to"):
+                raise InvalidInput("Your note is kept. Choose Pass, Fail or Skip to go on.")
+        if given in ANSWERS or (passed is not None and note != row["note"]):
+            with suppress(NotFound):
+                save_labels(request.service, [Label(row["trace_id"], rule, passed, note, name)])
+    to = request.position("to") if request.text("to") else place + (given != "withdraw")
+    return go_to("/label", run=request.text("run"), rule=rule, round=round_id, n=to)
+
+
+def label_trace(request: PageRequest) -> Response:
+    """From a trace's own page."""
+    trace_id, name, note = request.required("trace"), labeller.given(request), _note(request)
+    rule = rule_names(request.service.database)(request.text("rule"))
+    if not request.text("answer"):
+        raise InvalidInput("Choose Pass or Fail.")
+    if not note and not request.text("editing"):  # the form did not show the earlier note
+        earlier = "select note from labels where trace_id = ? and rule_name = ? and labeller = ?"
+        note = "".join(row["note"] for row in request.rows(earlier, [trace_id, rule, name]))
+    passed = ANSWERS[request.choice("answer", ANSWERS)]
+    save_labels(request.service, [Label(trace_id, rule, passed, note, name)])
+    return labeller.remember(RedirectResponse(url("/trace", id=trace_id) + "#labels", 303), name)
+
+
+def _index(request: PageRequest) -> Response:
+    runs = request.paged(
+        RUNS_A_PAGE, [run for run in list_runs(request.service) if run.status == "completed"]
     )
-
-
-def _agreement(request: PageRequest, run: Run, rule: str, drawn: list[str]) -> Response:
-    labels = request.rows("select trace_id, passed from labels where rule_name = ? order by trace_id", [rule])
-    given = {row["trace_id"]: row["passed"] for row in labels}
-    key = run.id, rule, hash(tuple(given.items()))
-    calibration = request.cached(_calibrations, key, None, partial(_calibrate, request, run, rule))
-    labelled = [trace_id for trace_id in drawn if trace_id in given]  # a skipped one may be drawn again
-    inputs = traces_by_id(request.service, labelled, "left(input, 200) as input")
-    rows = [
-        verdict | inputs[verdict["trace_id"]] | {"label": given[verdict["trace_id"]]}
-        for verdict in (read_verdicts(request.service, labelled, run.number) if labelled else ())
-        if verdict["rule_name"] == rule and verdict["trace_id"] in inputs
-    ]
+    numbers = ", ".join(str(run.number) for run in runs) or "null"
+    counts = request.rows(sql_file(__file__, "label_counts").format(runs=numbers))
     return request.page(
-        "agreement", run=run, rule=rule, calibration=calibration, rows=rows, enough=FEWEST_RANDOM_LABELS
+        "labels",
+        runs=runs,
+        counts={(row["run"], row["rule_name"]): row["traces"] for row in counts},
+        question=_question,
+        round=ROUND,
+        labeller=labeller.remembered(request),
     )
 
 
-def _calibrate(request: PageRequest, run: Run, rule: str) -> Calibration | None:
-    try:
-        return calibrate_rule(request.service, run.id, rule)
-    except NotFound:  # no label yet
-        return None
+def _question(spec: RuleSpec) -> str:
+    stated = spec.config.get("criterion") or spec.config.get("expression")
+    return spec.description or str(stated or what_it_checks(spec.kind))
+
+
+def _note(request: PageRequest) -> str:
+    return request.text("note").replace("\r\n", "\n").strip()

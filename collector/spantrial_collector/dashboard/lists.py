@@ -54,12 +54,14 @@ def page(request: PageRequest) -> Response:
         ROWS_A_PAGE, lambda offset, limit: request.cached_rows(sql(offset=offset, limit=limit), params)
     )
     texts = traces_by_id(request.service, [row["trace_id"] for row in found], _SHOWN)
-    request.live |= not found and not request.params
+    found[:] = [texts[row["trace_id"]] | row for row in found if row["trace_id"] in texts]
+    request.live |= not request.traces_stamp[0]
+    # Rows would slide between later pages, and a search would read all the text again.
+    request.watching = found.number == 1 and not request.text("q")
     return request.page(
         "list",
         what=what,
-        found=found,
-        rows=[texts[row["trace_id"]] | row for row in found if row["trace_id"] in texts],
+        rows=found,
         choices={"agent": agents, "version": versions, "state": list(STATES)[1:], "purpose": PURPOSES},
         longest_menu=LONGEST_MENU,
         orders=ORDERS,
@@ -96,10 +98,12 @@ def _query(request: PageRequest, what: str) -> tuple[Callable[..., str], dict[st
         params["tag"] = tag
         of_any_turn.append("$tag in [each.key || '=' || each.value for each in map_entries(tags)]")
     state, order = STATES[request.choice("state", STATES)], ORDERS[request.choice("order", ORDERS)]
-    sql = partial(sql_file(__file__, f"find_{what}").format, searched=SEARCHED)
+    sql = partial(sql_file(__file__, f"find_{what}").format, searched=SEARCHED, outcome=_OUTCOME, cost=_COST)
     if what == "traces":
         where = " and ".join([*of_every_turn, state.traces, *of_any_turn])
         return partial(sql, where=where, order=order.traces), params
     where = " and ".join(of_every_turn)
     having = " and ".join([state.sessions, *(f"bool_or({each})" for each in of_any_turn)])
-    return partial(sql, where=where, having=having, order=order.sessions, outcome=_OUTCOME, cost=_COST), params
+    return partial(
+        sql, where=where, having=having, order=order.sessions, outcome=_OUTCOME, cost=_COST
+    ), params

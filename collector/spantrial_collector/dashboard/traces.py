@@ -1,19 +1,28 @@
 """A trace's page, one span of it, and a session's page."""
 
+from base64 import b64decode
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from starlette.responses import Response
 
-from spantrial_collector.dashboard.fetch import read_trace, read_traces, read_verdicts, traces_by_id, turn_ids
+from spantrial_collector.dashboard import labeller
+from spantrial_collector.dashboard.fetch import read_trace, read_traces, traces_by_id, turns_of
 from spantrial_collector.dashboard.request import PageRequest
+from spantrial_collector.dashboard.verdicts import Row, latest_verdicts, read_verdicts, runs_holding
 from spantrial_collector.ingest.dialects import view_span
-from spantrial_collector.store.rows import RAW_COLUMNS, raw_spans
+from spantrial_collector.store.rows import RAW_COLUMNS, raw_spans, trace_ids
+from spantrial_collector.store.sql_files import sql_file
 from spantrial_evalrules.errors import NotFound
+from spantrial_evalrules.judge.images import held_images
+from spantrial_evalrules.labels.results import UNNAMED
 from spantrial_evalrules.trace import Span
 
 TURNS_A_PAGE = 30
+RUNS_A_PAGE = 10
+SCORES_OF_A_TRACE, SCORES_OF_A_TURN = 200, 10
+MOST_SPANS_WATCHED = 500  # a larger page is too much to fetch every few seconds
 DEEPEST_INDENT = 10
 THINNEST_BAR = 0.6  # percent
 
@@ -27,16 +36,29 @@ class Bar:
 
 
 def trace(request: PageRequest) -> Response:
-    found = read_trace(request.service, request.required("id"))
-    bars = _waterfall(found.spans)
+    service, found = request.service, read_trace(request.service, request.required("id"))
+    ids, bars, turns = [found.trace_id], _waterfall(found.spans), turns_of(service, found)
     chosen = next((bar.span for bar in bars if bar.span.span_id == request.text("span")), None)
+    runs = runs_holding(service, ids)
+    shown_runs = request.paged(RUNS_A_PAGE, runs, name="runs_page")
+    labels = request.rows("from labels where trace_id = ? order by rule_name, labelled_at", ids)
+    rules = [*(rule for run in runs for rule in run["rules"] or ()), *(row["rule_name"] for row in labels)]
+    request.watching = len(bars) <= MOST_SPANS_WATCHED  # for late spans, scores and verdicts
     return request.page(
         "trace",
         trace=found,
         bars=bars,
         span=chosen or (bars[0].span if bars else None),
-        turns=turn_ids(request.service, found),
-        verdicts=read_verdicts(request.service, [found.trace_id]),
+        turns=[turn["trace_id"] for turn in turns],
+        turns_a_page=TURNS_A_PAGE,
+        tags=_tags(turn for turn in turns if turn["trace_id"] == found.trace_id),
+        scores=_scores(request, ids, SCORES_OF_A_TRACE),
+        runs=shown_runs,
+        verdicts=read_verdicts(service, ids, shown_runs),
+        labels=labels,
+        rules=list(dict.fromkeys(rules)),
+        labeller=labeller.remembered(request),
+        unnamed=UNNAMED,
     )
 
 
@@ -57,15 +79,54 @@ def span(request: PageRequest) -> Response:
     raise NotFound("There is no such span; its trace may have been pruned.")
 
 
+def image(request: PageRequest) -> Response:
+    """Always sent as PNG, JPEG, GIF or WebP, none of which can run a script."""
+    for each in read_trace(request.service, request.required("id")).spans:
+        if held := held_images(each).get(request.required("digest")):
+            return Response(b64decode(held.base64), media_type=held.media_type)
+    raise NotFound("This trace holds no such image.")
+
+
 def session(request: PageRequest) -> Response:
     """Named by any of its turns, since one session id may serve several agents and versions."""
     named = read_trace(request.service, request.required("trace"))
-    ids = turn_ids(request.service, named)
-    if not (shown := request.paged(TURNS_A_PAGE, ids)):
-        raise NotFound(f"This session ends at turn {len(ids):,}.")
-    verdicts = {(v["trace_id"], v["rule_name"]): v for v in reversed(read_verdicts(request.service, shown))}
-    turns, latest = read_traces(request.service, shown), list(verdicts.values())[::-1]
-    return request.page("session", named=named, count=len(ids), shown=shown, turns=turns, verdicts=latest)
+    turns = turns_of(request.service, named)
+    if not (shown := request.paged(TURNS_A_PAGE, [turn["trace_id"] for turn in turns])):
+        raise NotFound(f"This session ends at turn {len(turns):,}.")
+    request.watching = True
+    return request.page(
+        "session",
+        named=named,
+        whole=_as_a_whole(turns),
+        tags=_tags(turns),
+        shown=shown,
+        turns=read_traces(request.service, shown),
+        verdicts=latest_verdicts(request.service, shown),
+        scores=_scores(request, shown, SCORES_OF_A_TURN),
+    )
+
+
+def _as_a_whole(turns: Sequence[Row]) -> Row:
+    """As the view `sessions` has it."""
+    costs = [turn["cost_usd"] for turn in turns if turn["cost_usd"] is not None or turn["llm_calls"]]
+    return {
+        "turns": len(turns),
+        "user_id": next((turn["user_id"] for turn in turns if turn["user_id"] is not None), None),
+        "outcome": next((turn["outcome"] for turn in reversed(turns) if turn["outcome"] is not None), None),
+        "status": "error" if any(turn["status"] == "error" for turn in turns) else "ok",
+        "complete": all(turn["complete"] for turn in turns),
+        "duration_ms": sum(turn["duration_ms"] for turn in turns),
+        "cost_usd": None if not costs or None in costs else sum(costs),
+    }
+
+
+def _tags(turns: Iterable[Row]) -> dict[str, str]:
+    return {key: value for turn in turns for key, value in turn["tags"] or ()}
+
+
+def _scores(request: PageRequest, ids: Sequence[str], most: int) -> list[Row]:
+    sql = sql_file(__file__, "trace_scores").format(most=most)
+    return request.service.database.rows(sql, wanted=trace_ids(ids))
 
 
 def _waterfall(spans: Sequence[Span]) -> list[Bar]:

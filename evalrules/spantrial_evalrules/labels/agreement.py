@@ -9,11 +9,10 @@ from math import nan
 import numpy as np
 from scipy.stats import binomtest
 
-from spantrial_evalrules.labels.results import Calibration, Estimate, LabellerPair
+from spantrial_evalrules.labels.results import PAIRS_REPORTED, Calibration, Estimate, LabellerPair
 from spantrial_evalrules.stats.arrays import Bools, Floats
 
 DRAWS = 10_000
-PAIRS_REPORTED = 20
 UNKNOWN = Estimate(nan, nan, nan)
 
 

@@ -5,7 +5,8 @@ from math import isnan
 
 from spantrial_evalrules.plaintext import one_line
 
-UNNAMED = "(unnamed)"
+UNNAMED = "(unnamed)"  # the labeller of a label that was stored without one
+PAIRS_REPORTED = 20
 FEWEST_RANDOM_LABELS = 30  # a run; the smallest number at which the corrected interval was simulated
 
 

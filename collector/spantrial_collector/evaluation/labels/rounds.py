@@ -12,6 +12,7 @@ from spantrial_collector.evaluation.labels.matching import Queue, queue
 from spantrial_collector.evaluation.labels.names import labeller_names
 from spantrial_collector.evaluation.runs.models import Run
 from spantrial_collector.store.service import Service
+from spantrial_collector.store.sql_files import sql_file
 from spantrial_evalrules.errors import InvalidInput
 from spantrial_evalrules.stats.arrays import Bools, Ints
 
@@ -40,9 +41,8 @@ def draw_round(
         round_id = secrets.token_hex(8)
         with service.database.transaction(drawn=drawn) as cursor:
             cursor.execute(
-                "insert into label_draws by name select *, ? as rule_name, ? as labeller, ? as round, "
-                "? as drawn_from, now() as drawn_at, now() + ? as held_until from drawn",
-                [rule, labeller, round_id, run.number, hold],
+                sql_file(__file__, "hand_out"),
+                {"rule": rule, "labeller": labeller, "round": round_id, "run": run.number, "hold": hold},
             )
     return Round(round_id, ids.to_pylist())
 

@@ -40,6 +40,7 @@ def _view(mapped: MappedSpan, history: History) -> Span:
         input_tokens=mapped.input_tokens,
         output_tokens=mapped.output_tokens,
         attributes=raw.attributes,
+        events=raw.events or (),
     )
     if span.kind == "llm":
         span.input_messages = content.input_messages(mapped, history)
