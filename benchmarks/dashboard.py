@@ -12,7 +12,7 @@ import time
 from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
-from urllib.parse import urlencode
+from urllib.parse import parse_qsl, urlencode, urlsplit
 
 import urllib3
 
@@ -26,6 +26,7 @@ from spantrial_collector.store.service import Service
 from testkit.collector import Collector
 
 LARGE_TRACE = 5_000
+LABELLER = "benchmark"
 COPIES_A_COMMIT = 10
 FORTNIGHT_NS = 14 * 86_400 * 10**9
 # Each copy of the ingested traces has ids, inputs and a time of its own. Both versions get the same inputs.
@@ -96,6 +97,7 @@ class Browser:
     def ask(self, path: str, form: dict[str, str] | None = None) -> bool:
         """Whether the page is complete."""
         headers = {"referer": f"{self._url}/sql", "content-type": "application/x-www-form-urlencoded"}
+        headers["cookie"] = f"spantrial_labeller={LABELLER}"
         method, body = ("POST", urlencode(form)) if form else ("GET", None)
         response = urllib3.request(method, self._url + path, body=body, headers=headers, timeout=120)
         self.page, self.path = response.data.decode(), response.url
@@ -118,11 +120,15 @@ def pages(browser: Browser) -> Iterator[tuple[str, str]]:
     yield "Traces", "/traces"
     yield "Traces, slowest first", "/traces?order=slowest&version=a"
     yield "Traces, searched for a word", "/traces?q=nowhere"
+    yield "Traces, searched for three words", "/traces?q=the+days+nowhere"
+    yield "Sessions, searched for three words", "/sessions?q=the+days+nowhere"
     yield "Sessions", "/sessions"
     yield "A session", browser.link("/session")
     yield "Labels", "/label"
-    browser.ask("/label/draw", {"run": "b", "rule": "fast"})
-    yield "Labelling", browser.path
+    browser.ask("/label/draw", {"of": "b fast", "labeller": LABELLER})
+    yield "Labelling", (first := browser.path)
+    browser.ask("/label/answer", dict(parse_qsl(urlsplit(first).query), answer="pass", labeller=LABELLER))
+    yield "A rule's agreement", first + "&n=11"
     yield "SQL", "/sql?" + urlencode({"q": "select agent_version, count(*) from traces group by all"})
     yield f"A trace of {LARGE_TRACE:,} spans", f"/trace?id={LARGE_TRACE_ID}"
     yield "One of those spans", f"/span?id={LARGE_TRACE_ID}&span={LARGE_TRACE:016x}"
@@ -152,7 +158,7 @@ def main() -> None:
             browser = Browser(collector.url)
             loading = seconds(lambda: browser.ask("/icon.svg"))
             times = [(name, measure(browser, path)) for name, path in pages(browser)]
-            drawing = seconds(lambda: browser.ask("/label/draw", {"run": "a", "rule": "fast"}))
+            drawing = seconds(lambda: browser.ask("/label/draw", {"of": "a fast", "labeller": LABELLER}))
             count = st.sql("select count(*) from traces")[0][0].as_py()
     print(f"Drawing a round of traces to label took {drawing * 1000:,.0f} ms.")
     print(f"{count:,} traces. Loading the dashboard, once a process, took {loading * 1000:,.0f} ms.\n")

@@ -40,6 +40,18 @@ def test_the_store_and_its_spool_open(unpacked):
     assert [bucket.scored for bucket in monitor.buckets[:2]] == [20, 20]
 
 
+def test_its_label_is_unnamed_and_stands_beside_a_named_one(unpacked):
+    [old] = st.sql("from labels").to_pylist()
+    assert old["labeller"] == ""
+    st.evals.label(old["trace_id"], old["rule_name"], old["passed"], labeller="ann")
+    [version] = st.sql("select agent_version from traces semi join labels using (trace_id)")[0].to_pylist()
+    found = st.evals.calibrate(version, old["rule_name"])
+    assert (found.labels, found.overlap) == (1, 1)
+    assert "(unnamed) and ann agree on 1 of 1" in str(found)
+    st.evals.label(old["trace_id"], old["rule_name"], None)  # as a program that names nobody withdrew it
+    assert st.sql("select labeller from labels")[0].to_pylist() == ["ann"]
+
+
 def test_the_store_takes_new_traces_and_runs(unpacked):
     store_traces(4, agent="shop", version="v4", outcome=True)
     run = st.evals.run(agent_version="v4", compare_with="v1")

@@ -10,7 +10,7 @@ from spantrial_collector.dashboard import labeller
 from spantrial_collector.dashboard.fetch import traces_by_id
 from spantrial_collector.dashboard.page_cache import PageCache
 from spantrial_collector.dashboard.request import PageRequest
-from spantrial_collector.dashboard.verdicts import read_verdicts, runs_holding
+from spantrial_collector.dashboard.verdicts import verdicts_in
 from spantrial_collector.evaluation.labels.matching import queue
 from spantrial_collector.evaluation.labels.operations import calibration_of
 from spantrial_collector.evaluation.labels.rounds import Pool, pools
@@ -40,7 +40,7 @@ def page(request: PageRequest, run: Run, rule: str, drawn: list[dict[str, Any]])
     disputed = request.paged(DISPUTES_A_PAGE, found.disputed)
     # The verdict on a skipped trace stays hidden, since it may be drawn again.
     answered = [row["trace_id"] for row in drawn if row["passed"] is not None]
-    held = [each for each in runs_holding(service, answered) if each["run"] == run.number]
+    verdicts = verdicts_in(service, answered, run.number)
     shown = [row["trace_id"] for row in (*drawn, *disputed)]
     return request.page(
         "agreement",
@@ -51,7 +51,7 @@ def page(request: PageRequest, run: Run, rule: str, drawn: list[dict[str, Any]])
         left=found.left,
         disputed=disputed,
         drawn=drawn,
-        verdicts={v["trace_id"]: v for v in read_verdicts(service, answered, held) if v["rule_name"] == rule},
+        verdicts={v["trace_id"]: v for v in verdicts if v["rule_name"] == rule},
         inputs=traces_by_id(service, shown, "left(input, 200) as input"),
         enough=FEWEST_RANDOM_LABELS,
         unnamed=UNNAMED,

@@ -7,9 +7,10 @@ from functools import partial
 from starlette.responses import Response
 
 from spantrial_collector.dashboard.compared_runs import key_and_stamp, runs_and_options
-from spantrial_collector.dashboard.fetch import read_verdicts, traces_by_id
+from spantrial_collector.dashboard.fetch import traces_by_id
 from spantrial_collector.dashboard.page_cache import PageCache, Pending
 from spantrial_collector.dashboard.request import PageRequest, url
+from spantrial_collector.dashboard.verdicts import verdicts_in
 from spantrial_collector.evaluation.explanations.operations import explain
 from spantrial_collector.evaluation.runs.lifecycle import get_run
 from spantrial_collector.evaluation.runs.models import Run
@@ -64,7 +65,7 @@ def slice_page(request: PageRequest) -> Response:
     ids = chosen.a_trace_ids if side == "a" else chosen.b_trace_ids
     shown = request.paged(ROWS_A_PAGE, ids)
     rows = traces_by_id(request.service, shown, _SHOWN)
-    verdicts = read_verdicts(request.service, shown, (b if b and side == "b" else a).number) if shown else []
+    verdicts = verdicts_in(request.service, shown, (b if b and side == "b" else a).number)
     return request.page(
         "slice",
         words=Explained(found, _params(a, b, options)),

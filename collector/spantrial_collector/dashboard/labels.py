@@ -102,9 +102,8 @@ def label_trace(request: PageRequest) -> Response:
 
 
 def _index(request: PageRequest) -> Response:
-    runs = request.paged(
-        RUNS_A_PAGE, [run for run in list_runs(request.service) if run.status == "completed"]
-    )
+    completed = [run for run in list_runs(request.service) if run.status == "completed"]
+    runs = request.paged(RUNS_A_PAGE, completed)
     numbers = ", ".join(str(run.number) for run in runs) or "null"
     counts = request.rows(sql_file(__file__, "label_counts").format(runs=numbers))
     return request.page(

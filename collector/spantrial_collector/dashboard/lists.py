@@ -104,6 +104,4 @@ def _query(request: PageRequest, what: str) -> tuple[Callable[..., str], dict[st
         return partial(sql, where=where, order=order.traces), params
     where = " and ".join(of_every_turn)
     having = " and ".join([state.sessions, *(f"bool_or({each})" for each in of_any_turn)])
-    return partial(
-        sql, where=where, having=having, order=order.sessions, outcome=_OUTCOME, cost=_COST
-    ), params
+    return partial(sql, where=where, having=having, order=order.sessions), params

@@ -32,6 +32,10 @@ def read_verdicts(service: Service, ids: Sequence[str], runs: Sequence[Row]) -> 
     return service.database.rows(sql.format(near=near, keys=_keys(ids), verdicts=" union all ".join(parts)))
 
 
+def verdicts_in(service: Service, ids: Sequence[str], run: int) -> list[Row]:
+    return read_verdicts(service, ids, [each for each in runs_holding(service, ids) if each["run"] == run])
+
+
 def latest_verdicts(service: Service, ids: Sequence[str]) -> list[Row]:
     """On each trace, each rule's verdict from the newest run that has judged it."""
     runs, seen = [], set[tuple[str, str]]()

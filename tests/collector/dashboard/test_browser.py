@@ -126,6 +126,7 @@ def test_starting_a_run_and_comparing_it(demo, page):
 def test_labelling_is_blind_and_by_keyboard(demo, page):
     page.goto(demo)
     go(page, "Labels")
+    page.get_by_label("Your name").fill("ann")
     page.get_by_role("button", name="Label hallucination").first.click()
     expect(page.locator("h1")).to_contain_text("1 of 10")
     page.get_by_label("Note").fill("pf")
@@ -135,9 +136,9 @@ def test_labelling_is_blind_and_by_keyboard(demo, page):
         expect(page.locator("h1")).to_contain_text(f"{place} of 10")
         assert not re.search("unsupported claim|not in the evidence|badge", page.locator("main").inner_html())
         press(page, key)
-    page.get_by_role("link", name="Finish").click()
-    expect(page.locator(".sentence")).to_contain_text("of 2 labels")
-    expect(page.locator("tbody tr")).to_have_count(2)
+    page.get_by_role("button", name="Finish").click()
+    expect(page.locator(".sentence")).to_contain_text("of 2 traces")
+    expect(page.locator("#round tr", has=page.locator(".badge"))).to_have_count(2)
 
 
 def test_running_sql_and_downloading_it(demo, page):

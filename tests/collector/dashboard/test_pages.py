@@ -87,9 +87,14 @@ def test_markup_stays_text_and_odd_ids_work_on_every_page(site):
                     root.set_output(version)
     rules = [st.rule(judge, name=MARKUP)]
     a, b = (st.evals.run(agent_version=v + MARKUP, name=v + MARKUP, rules=rules) for v in "ab")
-    labelling = site.post("/label/draw", run=b.id, rule=MARKUP).headers["location"]
-    first = dict(parse_qsl(urlsplit(labelling).query))["drawn"][:32]
-    site.post("/label/save", run=b.id, rule=MARKUP, trace=first, answer="pass", note=MARKUP)
+    drawn = site.post("/label/draw", of=f"{b.id} {MARKUP}", labeller=MARKUP).headers
+    labelling, site.headers["cookie"] = drawn["location"], drawn["set-cookie"].partition(";")[0]
+    ballot = dict(parse_qsl(urlsplit(labelling).query))
+    assert site.post("/label/answer", **ballot, labeller=MARKUP, answer="pass", note=MARKUP).status == 303
+    [first] = st.sql("select trace_id from labels")[0].to_pylist()
+    st.evals.label(first, MARKUP, False, MARKUP, labeller="b" + MARKUP)
+    st.score(MARKUP, 1, trace_id=first, comment=MARKUP)
+    st.flush()
     query = 'select input as "<blink>", trace_id from traces -- ' + MARKUP
     starts = ["/", labelling, labelling + "&n=11", "/compare?" + urlencode({"a": a.name, "b": b.name})]
     starts += ["/traces?" + urlencode(dict.fromkeys(("q", "agent", "user"), MARKUP))]
@@ -194,6 +199,7 @@ def test_bad_input_gets_a_sentence(site):
     good = {"a": "v1", "b": "v2", "id": "v1", "run": "v1", "trace": trace_id(1), "agent": "support-agent"}
     good |= {"rule": "short", "sql": "true", "scope": "{}", "monitor": "x", "trigger_mode": "on_trace_end"}
     good |= {"baseline": "v1", "candidate": "v3"}
+    good |= {"of": "v1 short", "labeller": "ann", "round": "x", "answer": "pass"}
     asked = {
         "/compare": "a metric threshold threshold_points by way page",
         "/flip": "n trace rule",
@@ -201,10 +207,11 @@ def test_bad_input_gets_a_sentence(site):
         "/agent": "id per purpose page scores_page",
         "/": "q page",
         "/runs": "agent a b page",
-        "/traces": "q agent state order purpose page",
+        "/traces": "q agent state order purpose tag page",
         "/session": "trace page",
         "/span": "id span",
-        "/label": "run rule drawn n",
+        "/label": "run rule round n page",
+        "/image": "id digest",
         "/sql": "q",
         "/sql/download": "q format",
     }
@@ -216,8 +223,9 @@ def test_bad_input_gets_a_sentence(site):
         "/monitors/edit": "monitor",
         "/versions/compare": "agent baseline monitor purpose",
         "/monitors/change": "monitor action",
-        "/label/draw": "run rule",
-        "/label/save": "trace answer n",
+        "/label/draw": "of pool labeller",
+        "/label/answer": "round answer n to note",
+        "/label/trace": "trace rule answer labeller note",
     }
     for send, paths in (site.get, asked), (site.post, posted):
         for path, names in paths.items():
