@@ -75,13 +75,8 @@ def test_a_trace_counts_once_and_labellers_are_compared_where_they_overlap(tmp_p
     agreed, (a, b) = sum(a == b for a, b in both), (sum(side) / len(both) for side in zip(*both, strict=True))
     by_chance = a * b + (1 - a) * (1 - b)
     pair = found.pairs[0]
-    assert (found.overlap, pair.a, pair.b, pair.shared, pair.agreed) == (
-        len(both),
-        "a",
-        "b",
-        len(both),
-        agreed,
-    )
+    assert (pair.a, pair.b, pair.shared, pair.agreed) == ("a", "b", len(both), agreed)
+    assert found.overlap == len(both)
     assert pair.kappa.value == pytest.approx((agreed / len(both) - by_chance) / (1 - by_chance))
 
     other = evaluated(60, "v2", 101)

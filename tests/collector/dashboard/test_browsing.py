@@ -164,15 +164,8 @@ def test_search_and_sessions(collector, page):
     store_traces(68, 101, session="long", user="late")
     store_traces(1, 169, session="long", outcome=False, input="goodbye")
     store_traces(1, 200, session="brief", input="refund refund", output=f"ticket {'e' * 32}")
-    store_spans(
-        span(
-            "turn",
-            {attr.KIND: "agent", attr.AGENT_ID: "many", attr.AGENT_VERSION: f"b{n}"},
-            trace=n,
-            start=-1,
-        )
-        for n in range(1000, 1301)
-    )
+    many = {attr.KIND: "agent", attr.AGENT_ID: "many"}
+    store_spans(span("turn", many | {attr.AGENT_VERSION: f"b{n}"}, trace=n) for n in range(1000, 1301))
     site = Site(collector.url)
 
     def found(typed):
