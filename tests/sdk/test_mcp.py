@@ -79,6 +79,7 @@ def test_on_a_folder_with_answers_of_bounded_size(data_dir):
             assert "spantrial eval --agent other" in await ask(
                 "compare", fails=True, agent="other", a="v1", b="v2"
             )
+            assert "No trace is of" in await ask("compare", fails=True, agent="suport", a="v1", b="v2")
             assert "no trace" in await ask("get_trace", fails=True, trace_id="abc")
 
             seen, text = [], "[cut: more rows"

@@ -2,7 +2,7 @@
 
 import shlex
 
-from spantrial import evals
+from spantrial import evals, query
 from spantrial.client import service
 from spantrial.mcp.limits import MAX_ANSWER, cut
 from spantrial_collector.evaluation.comparisons import operations
@@ -96,10 +96,13 @@ def _comparison(a: str | None, b: str | None, agent: str | None, options: Option
 
 
 def _latest_run(agent: str, version: str) -> str:
-    runs = [run for run in evals.list() if (run.agent_id, run.agent_version) == (agent, version)]
-    for run in runs:
-        if run.status == "completed" or (run.kind != "eval" and run.traces_done):
+    for run in evals.list():
+        usable = run.status == "completed" or (run.kind != "eval" and run.traces_done)
+        if usable and (run.agent_id, run.agent_version) == (agent, version):
             return run.id
+    stored = "select 1 from traces where agent_id = ? and agent_version = ? limit 1"
+    if not len(query.sql(stored, [agent, version])):
+        raise NotFound(f"No trace is of agent {agent!r} at version {version!r}; list_agents shows what is.")
     command = shlex.join(["spantrial", "eval", "--agent", agent, "--version", version])
     raise NotFound(f"No run has evaluated {agent} {version}, and these tools start none; run `{command}`.")
 
