@@ -1,10 +1,11 @@
 """Where the facts of a span are, worked out once for each set of attribute names."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import fields
 from functools import cached_property, lru_cache
-from operator import itemgetter
+from itertools import filterfalse
+from operator import attrgetter, itemgetter
 from typing import Any, NamedTuple
 
 from spantrial_collector.ingest import attributes as attr
@@ -57,6 +58,7 @@ DIALECTS = (
 Reader = Callable[[Attributes], Any]
 # One message whose fields are attributes: what builds it from their values, and what reads those values.
 FlatMessage = tuple[Callable[[Any], Any], Reader]
+_Match = tuple[int, str, str, Reader]  # a source's rank, its fact, and the attribute's name and reader
 
 _TRACE_FACTS = (
     *("agent_id", "environment", "session_id", "user_id", "case_id", "purpose", "outcome"),
@@ -92,7 +94,7 @@ def _sources() -> dict[str, list[tuple[int, str, Any]]]:
 
 _SOURCES = _sources()
 _FAMILIES = tuple(key.removesuffix("*") for key in _SOURCES if key.endswith(".*"))
-_INPUT_FAMILIES = [prefix for prefix in _FAMILIES if _SOURCES[prefix + "*"][0][1] == "input_messages"]
+_INPUT_FAMILIES = tuple(prefix for prefix in _FAMILIES if _SOURCES[prefix + "*"][0][1] == "input_messages")
 # With each value in upper case too, as OpenInference writes it, so that most are found as they are.
 _KINDS = [
     (key, {**kinds, **{value.upper(): kind for value, kind in kinds.items()}})
@@ -106,8 +108,9 @@ class Plan:
 
     def __init__(self, keys: tuple[str, ...]) -> None:
         members = {k: _key_info(k) for k in keys if k.startswith(_FAMILIES) and len(k) <= _MAX_KEY}
+        matches = sorted(_matches(keys, members), key=itemgetter(0))
         found: dict[str, list[tuple[str, Reader]]] = {}
-        for _, fact, key, read in sorted(_matches(keys, members), key=lambda match: match[0]):
+        for _, fact, key, read in matches:
             found.setdefault(fact, []).append((key, read))
 
         def reader(*facts: str) -> Reader | None:
@@ -117,7 +120,9 @@ class Plan:
 
         self.inputs, self.outputs = found.get("input", []), found.get("output", [])
         self.content = {fact: [read for _, read in found.get(fact, ())] for fact in _CONTENT}
-        self._input_message_keys, self._members = [key for key, _ in found.get("input_messages", ())], members
+        self._input_message_keys = [key for key, _ in found.get("input_messages", ())]
+        self._input_matches = [match for match in matches if match[1] in ("input", "input_messages")]
+        self._history: dict[str, _KeyInfo] = {}
         self.tool_name = reader("tool_name", "entity_name")
         self.agent_name, self.name_as_agent = reader("agent_name"), reader("agent_name", "entity_name")
         self.model, self.provider = reader("model", "requested_model"), reader("provider")
@@ -127,29 +132,46 @@ class Plan:
         self.usage, self.cost_usd, self.server = reader("usage"), reader("cost_usd"), reader("server")
         self.failed, self.is_turn = reader("failed"), reader("is_turn")
         self.listed_tool_calls = sum(info.is_tool_call for info in members.values())
-        self.lists_media = any(info.is_media for info in members.values())
+        self.lists_media = any(map(_is_media, members.values()))
         self.tags = [read for _, read in found.get("tags", ())]
         self.trace_facts = [(fact, get) for fact in _TRACE_FACTS if (get := reader(fact))]
 
-        present = set(keys)
+        self._present = present = set(keys)
         self.native = attr.KIND in present
         self.kinds = [item for item in _KINDS if item[0] in present]
         self.names_by_span = self.native or any(
             dialect.names_by_span and present & dialect.kinds.keys() for dialect in DIALECTS
         )
-        self.likely_kind = self._likely_kind(present)
+        self.likely_kind = self._likely_kind()
+
+    def with_history(self, keys: list[str]) -> "Plan":
+        """For a span that also has these attributes, which are those of flattened input messages."""
+        plan = object.__new__(Plan)
+        vars(plan).update(vars(self))
+        for cached in "last_input_message", "flat_input_messages":
+            vars(plan).pop(cached, None)
+        plan._history = history = {key: _key_info(key) for key in keys if len(key) <= _MAX_KEY}
+        matches = sorted([*self._input_matches, *_matches((), history)], key=itemgetter(0))
+        plan.inputs = [match[2:] for match in matches if match[1] == "input"]
+        listed = [match for match in matches if match[1] == "input_messages"]
+        plan.content = self.content | {"input_messages": [match[3] for match in listed]}
+        plan._input_message_keys = [match[2] for match in listed]
+        plan.lists_media = self.lists_media or any(map(_is_media, history.values()))
+        plan.likely_kind = plan._likely_kind()
+        return plan
 
     @cached_property
     def last_input_message(self) -> Reader | None:
-        return _last_message_reader(self._members)
+        return _last_message_reader(self._history)
 
     @cached_property
     def flat_input_messages(self) -> list[list[FlatMessage] | None]:
         """For each reader of input messages, those messages one by one, if it reads flattened ones."""
-        return [_flat_messages(key, self._members) for key in self._input_message_keys]
+        return [_flat_messages(key, self._history) for key in self._input_message_keys]
 
-    def _likely_kind(self, present: set[str]) -> str:
+    def _likely_kind(self) -> str:
         """For a span that does not say what it is."""
+        present = self._present
         if "gen_ai.tool.name" in present:
             return "tool"
         if "agent_name" in present and "final_result" in present:  # pydantic-ai before it named operations
@@ -167,14 +189,22 @@ class _TooLargeToCache(Exception):
 def _cached_plan(keys: tuple[str, ...]) -> Plan:
     if sum(map(len, keys)) > _MAX_CACHED_CHARACTERS:
         raise _TooLargeToCache
-    return Plan(keys)
+    return _new_plan(keys)
 
 
-def plan_for(attributes: Attributes) -> Plan:
+def plan_for(names: Iterable[str]) -> Plan:
+    keys = tuple(names)
     try:
-        return _cached_plan(tuple(attributes))
+        return _cached_plan(keys)
     except _TooLargeToCache:
-        return Plan(tuple(attributes))
+        return _new_plan(keys)
+
+
+def _new_plan(keys: tuple[str, ...]) -> Plan:
+    """Nearly every long history has names of its own, while the rest of a model call has the same few."""
+    if not (history := [key for key in keys if key.startswith(_INPUT_FAMILIES)]):
+        return Plan(keys)
+    return plan_for(filterfalse(set(history).__contains__, keys)).with_history(history)
 
 
 class _KeyInfo(NamedTuple):
@@ -183,6 +213,9 @@ class _KeyInfo(NamedTuple):
     order: tuple[int, str]  # of its index
     is_tool_call: bool
     is_media: bool
+
+
+_is_media = attrgetter("is_media")
 
 
 @lru_cache(maxsize=16_384)
@@ -200,7 +233,7 @@ def _key_info(key: str) -> _KeyInfo:
     )
 
 
-def _matches(keys: tuple[str, ...], members: dict[str, _KeyInfo]) -> Iterator[tuple[int, str, str, Reader]]:
+def _matches(keys: tuple[str, ...], members: dict[str, _KeyInfo]) -> Iterator[_Match]:
     # A name in the tables, and the attribute that it stands for here.
     named = {key: key for key in _SOURCES.keys() & keys if not key.endswith("*")}
     highest: dict[str, tuple[int, str]] = {}
