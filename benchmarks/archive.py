@@ -1,7 +1,7 @@
 """A first 1% evaluation of one agent among 20 in an archive: read in place, and with every span ingested.
 
-The second is how an archive of format 1 is read, and how release 0.1.0 read any. Each evaluation runs in a new
-process, and loading the code is timed too. The full run is `--spans 10000000`, which needs about 20 GB of
+The second is how an archive of format 1 is read, and how release 0.1.0 read any. Each evaluation runs in a
+new process, and loading the code is timed too. The full run is `--spans 10000000`, which needs about 20 GB of
 temporary disk.
 """
 
@@ -50,8 +50,8 @@ from stored_traces where batch between {start} and {end}
 """
 EVALUATE = """
 import json, spantrial as st
-run = st.evals.run({"agent_id": "agent-7", "sample_pct": 1})
-print(json.dumps(sorted((v.trace_id, v.rule_name, v.passed, v.score, v.reason) for v in st.evals.verdicts(run))))
+verdicts = st.evals.verdicts(st.evals.run({"agent_id": "agent-7", "sample_pct": 1}))
+print(json.dumps(sorted((v.trace_id, v.rule_name, v.passed, v.score, v.reason) for v in verdicts)))
 """
 
 

@@ -21,6 +21,7 @@ from benchmarks.workload import Workload
 from spantrial import target
 from spantrial.client import service
 from spantrial_collector.evaluation.monitors import drift
+from spantrial_evalrules.compare.options import Options
 from testkit.load import over_http
 
 AGENT = Workload().agent
@@ -44,7 +45,7 @@ def collector(folder: Path) -> Iterator[tuple[servers.Server, Callable[[], float
     server = servers.spantrial(folder)
     with servers.running(server, folder) as (process, _):
         target.choose(target.resolve(f"http://127.0.0.1:{server.port}", folder / "sender"))
-        yield server, lambda: sum(process.cpu_times()[:2])
+        yield server, partial(servers.cpu_seconds, process)
         st.shutdown()
 
 
@@ -108,8 +109,8 @@ def large_store(traces: int, sample_pct: float) -> Iterator[list[str]]:
             size = f"{st.evals.monitors()[0].seen:,} traces at {sample_pct:g}%"
             yield [f"Backfill, {size}", f"{time.perf_counter() - started:.1f} s"]
             for name, call in (
-                ("Drift", partial(service().call, drift.drift, AGENT, "a", "b")),
-                ("Drift between the latest versions", partial(service().call, drift.drift, AGENT)),
+                ("Drift", partial(service().call, drift.drift, AGENT, Options(), "a", "b")),
+                ("Drift between the latest versions", partial(service().call, drift.drift, AGENT, Options())),
                 ("Pass rates over time", partial(service().call, drift.pass_rates, AGENT)),
                 ("The monitor's counts", st.evals.monitors),
             ):

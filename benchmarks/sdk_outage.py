@@ -32,7 +32,10 @@ def main() -> None:
     parser.add_argument("--outage", type=float, default=60, help="seconds")
     parser.add_argument("--rate", type=float, default=200, help="traces a second")
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as folder, Collector(Path(folder, "collector")) as collector:
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        Collector(Path(folder, "collector"), "--workers", 2) as collector,
+    ):
         app_data = Path(folder, "app")
         st.init(agent_name="bench", endpoint=collector.url, data_dir=app_data)
         waits = traffic(2, options.rate)
@@ -49,6 +52,7 @@ def main() -> None:
         ["Outage, s", "Spans traced", "Stored", "Distinct", "Caught up in, s", "Slowest call, ms"],
         [[options.outage, 2 * len(waits), *counts.values(), f"{caught_up:.1f}", f"{max(waits) * 1e3:.1f}"]],
     )
+    raise SystemExit(set(counts.values()) != {2 * len(waits)})
 
 
 if __name__ == "__main__":

@@ -28,7 +28,8 @@ class LargeSpans:
         [(stored,)] = connection.execute(
             "select coalesce(sum(bytes), 0) from (select bytes, span_count from store.stored_traces "
             "union all select bytes, 1 from store.stale_traces) "
-            f"where bytes // span_count > {LARGE_SPAN_BYTES}"
+            # The first condition lets DuckDB skip whole row groups.
+            f"where bytes > {LARGE_SPAN_BYTES} and bytes // span_count > {LARGE_SPAN_BYTES}"
         ).fetchall()
         self.add(connection, stored)
 

@@ -1,6 +1,7 @@
 """Comparing two runs, from matching their rows to the overall verdict."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from math import ceil, isnan
 
@@ -24,6 +25,7 @@ from spantrial_evalrules.report.results import (
     EvalCompareFlip,
     EvalCompareRuleDelta,
     Guard,
+    Measure,
     Significance,
     SplitCheck,
 )
@@ -49,6 +51,15 @@ def compare(a: RunTable, b: RunTable, options: Options | None = None) -> Compari
     """Run `b` against run `a`. If either is live, the test is one that is valid at every look."""
     options = options or Options()
     matched, notes = line_up(a, b, options)
+    if matched.a.table.trials:
+        return _compare(matched, notes, options, list)
+    with ThreadPoolExecutor(1) as pool:  # they are half the work, and NumPy lets other threads run
+        return _compare(matched, notes, options, pool.submit(evidence.measures, matched, options).result)
+
+
+def _compare(
+    matched: Match, notes: list[str], options: Options, measures: Callable[[], list[Measure]]
+) -> Comparison:
     a, b, rules = matched.a.table, matched.b.table, all_rule_series(matched, options)
     assessed = assess_rules(matched, rules, options)
     lead = min(assessed, key=precedence, default=None)
@@ -82,7 +93,7 @@ def compare(a: RunTable, b: RunTable, options: Options | None = None) -> Compari
         flips_regressed=regressed,
         flips_fixed=len(flips) - regressed,
         flip_groups=flip_groups,
-        measures=[] if a.trials else evidence.measures(matched, options),
+        measures=measures(),
         notes=[*evidence.notes(matched, a_side, b_side, per_rule), *notes],
         guards=guards,
         split=split,

@@ -41,12 +41,12 @@ class Context:
 
     async def was_cut(self, question: Question, reported: int) -> bool:
         """A doubtful count is tested by adding text: it grows only if the server reads all of it."""
-        pieces = len(_PIECE.findall(question.text))
         if not MIN_CONTEXT <= reported < question.size / 2 + 2_000 * len(question.images):
             return False
         async with self._lock:
             if reported == self._constant:
                 return False
+            pieces = len(_PIECE.findall(question.text))
             too_few = reported < 0.95 * self._tokens_per_piece * pieces
             is_round = any(-reported % size <= ROUND_SLACK for size in ROUND_SIZES)
             if reported != self.tokens:

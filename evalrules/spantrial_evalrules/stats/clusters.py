@@ -69,11 +69,8 @@ class _Side:
 
     def __init__(self, given: Values) -> None:
         count = len(given.values)
-        weights = (
-            np.full(count, 1 / max(count, 1))
-            if given.weights is None
-            else given.weights / given.weights.sum()
-        )
+        share = 1 / max(count, 1)
+        weights = np.full(count, share) if given.weights is None else given.weights / given.weights.sum()
         self.mean = float(np.average(given.values, weights=given.weights)) if count else np.nan
         deviations = given.values - self.mean
         self.weights, self.weighted, self.sources = weights, weights * deviations, given.sources
@@ -82,13 +79,19 @@ class _Side:
         turns = np.bincount(given.sessions)
         self.has_turns = bool(turns.max(initial=0) > 1)
         self.codes = np.flatnonzero(turns) if self.has_turns else given.sessions
-        self.turns = turns[self.codes]
+        present = slice(None) if self.has_turns and len(self.codes) == len(turns) else self.codes
+        self.turns = turns[present]
 
         def by_session(values: Floats) -> Floats:
-            return np.bincount(given.sessions, values)[self.codes].astype(float) if self.has_turns else values
+            if not self.has_turns:
+                return values
+            return np.bincount(given.sessions, values)[present].astype(float, copy=False)
 
         self.sums, self.squares = by_session(deviations), by_session(deviations**2)
-        self.shares, self.residuals = by_session(weights), by_session(self.weighted)
+        if given.weights is None:
+            self.shares, self.residuals = self.turns * share, self.sums * share
+        else:
+            self.shares, self.residuals = by_session(weights), by_session(self.weighted)
 
 
 class _Users:
@@ -148,7 +151,8 @@ def _correlation(groups: Iterable[tuple[Floats, Floats, Floats, Ints]], prior: f
     """
     covariance = variance = variance_squares = 0.0
     for columns in groups:
-        several = np.flatnonzero(columns[3] > 1)
+        is_several = columns[3] > 1
+        several = slice(None) if is_several.all() else np.flatnonzero(is_several)
         sums, squares, variances, members = (column[several] for column in columns)
         weights = ((members - 1) / (TYPICAL_CORRELATION * members + 1)) ** 2 / members
         covariance += dot(weights, (sums**2 - squares) / (members - 1))

@@ -1,11 +1,12 @@
 """Works through a run, in the caller or in the collector. It lets go of the store while rules work."""
 
+import gc
 import logging
 import threading
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import closing, contextmanager, suppress
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -24,6 +25,7 @@ from spantrial_collector.evaluation.runs.pages import (
     save_verdicts,
 )
 from spantrial_collector.evaluation.runs.rule_processes import RuleProcesses
+from spantrial_collector.evaluation.runs.served_rules import GC_THRESHOLD
 from spantrial_collector.evaluation.runs.sql_rules import apply_sql_rules
 from spantrial_collector.store.service import Client, Service
 from spantrial_evalrules.errors import InvalidInput, SpantrialError
@@ -85,13 +87,26 @@ def execute(
 ) -> Run:
     """Give the run every verdict that it lacks, and end it. Safe to repeat, and to do twice at once."""
     try:
-        with closing(Worker(client, run.rules, own_rules)) as worker:
+        with closing(Worker(client, run.rules, own_rules)) as worker, _collecting_less():
             worker.fill(run, progress, cluster)
     except BaseException as error:
         with suppress(SpantrialError):
             client.call(end_run, run.id, "interrupted", str(error) or type(error).__name__)
         raise
     return client.call(end_run, run.id, "completed")
+
+
+@contextmanager
+def _collecting_less() -> Iterator[None]:
+    """By default each page sets off a search of the whole program for cycles, a quarter of a quick run."""
+    usual = gc.get_threshold()
+    if lower := 0 < usual[0] < GC_THRESHOLD:
+        gc.set_threshold(GC_THRESHOLD)
+    try:
+        yield
+    finally:
+        if lower:
+            gc.set_threshold(*usual)
 
 
 class Worker:
@@ -173,6 +188,8 @@ class Worker:
             if ahead:
                 page, fetch_spans = ahead.result()
             start = end
+            del work, chunks
+            gc.collect(1)  # the page's traces refer to each other, and hold its spans
         save(client, run.end_position)
 
     def _read(

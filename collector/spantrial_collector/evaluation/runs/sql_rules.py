@@ -1,6 +1,7 @@
 """Rules that are SQL expressions. DuckDB applies each to the whole run at once."""
 
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 
 import duckdb
@@ -56,31 +57,54 @@ def _try_out(service: Service, expression: str, level: str) -> None:
 def apply_sql_rules(service: Service, run_id: str) -> None:
     run = get_run(service, run_id)
     pending = f"run = {run.number} and position >= {run.next_position}"
-    for number, spec in enumerate(run.rules):
-        if spec.kind == "sql" and len(verdicts := _verdicts(service, number, spec, pending)):
+    for level in "trace", "session":
+        specs = {n: spec for n, spec in enumerate(run.rules) if spec.kind == "sql" and spec.level == level}
+        for verdicts in filter(len, _verdicts(service, specs, level, pending)):
             with service.database.transaction() as cursor:
                 if has_rules(cursor, run.number, [spec.fingerprint for spec in run.rules]):
                     insert_verdicts(cursor, run.number, verdicts)
 
 
-def _verdicts(service: Service, number: int, spec: RuleSpec, pending: str) -> pa.Table:
-    def by(values: str, failure: str = "") -> pa.Table:
-        subjects = sql_file(__file__, f"sql_rule_{spec.level}s").format(values=values, pending=pending)
-        sql = sql_file(__file__, "sql_rule").format(subjects=subjects, rule=number)
-        given = {"threshold": spec.config["threshold"], "expression": one_line(spec.config["expression"], 80)}
-        return query(service, sql, given | {"failure": failure}).read_all()
+def _verdicts(service: Service, specs: dict[int, RuleSpec], level: str, pending: str) -> Iterator[pa.Table]:
+    """Of each rule. Finding the run's rows costs more than most rules, so they share it unless one fails."""
 
-    value = f"{_expression(spec)}::double"
-    try:
-        return by(f"{value} as value, false as raised")
-    except InvalidInput as error:
-        # DuckDB quotes the value that failed, which is one trace's text and must not stand beside another.
-        cause = _QUOTED.sub("'…'", str(error).partition("\n")[0])
-        # TRY confines an error to its row, but takes no subquery, so it is not the first choice.
-        if not isinstance(error, OverLimit):
-            with suppress(InvalidInput):
-                return by(f"try({value}) as value, try({value} is null) is null as raised", cause)
-        return by("null::double as value, true as raised", cause)  # the other rules go on
+    def evaluate(**values: str) -> pa.Table:
+        selected = ", ".join(f"{sql} as {name}" for name, sql in values.items())
+        sql = sql_file(__file__, f"sql_rule_{level}s")
+        return query(
+            service, sql.format(values=selected, names=", ".join(values), pending=pending)
+        ).read_all()
+
+    def verdicts(number: int, subjects: pa.Table, value: str, raised: str, failure: str = "") -> pa.Table:
+        config = specs[number].config
+        given = {"threshold": config["threshold"], "expression": one_line(config["expression"], 80)}
+        sql = sql_file(__file__, "sql_rule").format(rule=number, value=value, raised=raised)
+        return service.database.read(sql, given | {"failure": failure}, subjects=subjects)
+
+    def alone(number: int, value: str) -> pa.Table:
+        try:
+            return verdicts(number, evaluate(result=value), "result", "false")
+        except InvalidInput as error:
+            # DuckDB quotes the value that failed: one trace's text, which must not stand beside another.
+            cause = _QUOTED.sub("'…'", str(error).partition("\n")[0])
+            # TRY confines an error to its row, but takes no subquery, so it is not the first choice.
+            if not isinstance(error, OverLimit):
+                with suppress(InvalidInput):
+                    tried = evaluate(result=f"try({value})", failed=f"try({value} is null) is null")
+                    return verdicts(number, tried, "result", "failed", cause)
+            return verdicts(number, evaluate(result="null::double"), "result", "true", cause)
+
+    values = {number: f"{_expression(spec)}::double" for number, spec in specs.items()}
+    together = None
+    if len(values) > 1:
+        with suppress(InvalidInput):
+            together = evaluate(**{f"result_{number}": value for number, value in values.items()})
+    for number, value in values.items():
+        yield (
+            alone(number, value)
+            if together is None
+            else verdicts(number, together, f"result_{number}", "false")
+        )
 
 
 def _expression(spec: RuleSpec) -> str:

@@ -23,6 +23,7 @@ turns as materialized (
 ),
 sessions as (
     select
+        conversation_key,
         arg_min(row, turn + if(case_declared, 0, 2 ** 32)) as row, -- the turn that gives it its case
         min(start_ns) as started,
         count(*) as turns,
@@ -38,7 +39,7 @@ conversations as (
         started, turns, members, user_key, coalesce(session_id, trace_id) as id,
         ('0x' || sha256(case_id)[:16])::ubigint as case_key
     from (
-        from recent join sessions using (row)
+        from (select * exclude (conversation_key) from recent) join sessions using (row)
         union all by name
         select *, start_ns as started, 1 as turns, 1 as members, key_of(user_id) as user_key
         from recent where session_id is null and {where}

@@ -13,4 +13,4 @@ select
         when value = 0 then 'the expression is false or 0: ' || $expression
         else 'scored ' || round(value, 4) || ', below the threshold of ' || $threshold || ': ' || $expression
     end as reason
-from ({subjects})
+from (select position, {value} as value, {raised} as raised from subjects)

@@ -6,7 +6,7 @@ with last_turns as (
     )
     join traces using (trace_id)
 )
-select position, value, raised
+select position, {names}
 from last_turns t
 join (
     select coalesce(session_id, lone_trace_id) as id, agent_id, agent_version, purpose, {values}

@@ -1,5 +1,5 @@
 -- By batch too, so that a monitor's few new traces do not cost a read of every trace's text.
-select position, value, raised
+select position, {names}
 from (
     select trace_id, {values}
     from stored_traces as traces
