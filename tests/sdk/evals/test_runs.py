@@ -1,3 +1,4 @@
+import gc
 import math
 import subprocess
 import sys
@@ -301,3 +302,26 @@ def test_deleting_a_run_leaves_its_traces_and_the_other_runs():
     assert [(run.id, run.compare_with) for run in st.evals.list()] == [(second.id, None)]
     counts = "select (select count(*) from traces), (select count(*) from verdicts)"
     assert [column[0].as_py() for column in st.sql(counts).columns] == [3, 3]
+
+
+def test_sql_rules_give_together_what_they_give_alone():
+    store_spans([s for n in range(1, 7) for s in agent_trace(n, output=str(n), session=f"c{n // 2}")])
+    rules = [
+        st.rules.Sql("output::integer > 3", name="big"),
+        st.rules.Sql("nullif(output::integer, 2) / 5", name="score", threshold=0.9),
+        st.rules.Sql("turns = 2", name="pairs", level="session"),
+        st.rules.Sql("turns / 2", name="length", level="session", threshold=0.6),
+    ]
+
+    def verdicts(rules):
+        return sorted(map(repr, st.evals.verdicts(st.evals.run(AGENT, rules=rules))))
+
+    assert len(together := verdicts(rules)) == 20
+    assert together == sorted(verdict for rule in rules for verdict in verdicts([rule]))
+
+
+def test_a_run_leaves_the_garbage_collector_as_it_was():
+    store_traces(1)
+    before = gc.get_threshold()
+    st.evals.run(rules=["no_errors"])
+    assert gc.get_threshold() == before

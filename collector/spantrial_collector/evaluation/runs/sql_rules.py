@@ -90,8 +90,8 @@ def _verdicts(service: Service, specs: dict[int, RuleSpec], level: str, pending:
             # TRY confines an error to its row, but takes no subquery, so it is not the first choice.
             if not isinstance(error, OverLimit):
                 with suppress(InvalidInput):
-                    tried = evaluate(result=f"try({value})", failed=f"try({value} is null) is null")
-                    return verdicts(number, tried, "result", "failed", cause)
+                    tried = evaluate(result=f"try({value})", raised=f"try({value} is null) is null")
+                    return verdicts(number, tried, "result", "raised", cause)
             return verdicts(number, evaluate(result="null::double"), "result", "true", cause)
 
     values = {number: f"{_expression(spec)}::double" for number, spec in specs.items()}
