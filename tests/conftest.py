@@ -47,3 +47,12 @@ def either_way(request):
     if request.param == "served":
         request.getfixturevalue("collector")
     return request.param
+
+
+@pytest.fixture(scope="session")
+def team(tmp_path_factory):
+    """A collector with each kind of key. Tests may add traces of agents of their own."""
+    from tests.support.team import team_collector
+
+    with team_collector(tmp_path_factory.mktemp("team")) as running:
+        yield running

@@ -10,8 +10,8 @@ from mcp import Client, StdioServerParameters
 import spantrial as st
 from testkit.collector import COMMAND
 from tests.support.otlp import agent_trace, span, span_id, trace_id
-from tests.support.store import store_spans
-from tests.support.team import AGENT, READ_KEY, fill, team_collector
+from tests.support.store import command, store_spans
+from tests.support.team import AGENT, READ_KEY
 
 LONGEST = 20_000
 
@@ -50,36 +50,18 @@ async def from_an_agent_to_a_trace(ask, **compared):
     assert "read-only" in await ask("sql", fails=True, statement="delete from labels")
 
 
-def test_against_a_collector_with_a_read_key(data_dir):
-    async def session(url):
-        async with tools("--endpoint", url, SPANTRIAL_READ_KEY=READ_KEY) as ask:
-            await from_an_agent_to_a_trace(ask, agent=AGENT)
-
-    with team_collector(data_dir) as collector:
-        st.evals.drift(AGENT)  # which waits for the monitor
-        asyncio.run(session(collector.url))
-
-
-def test_on_a_folder_with_answers_of_bounded_size(data_dir):
+def test_against_a_collector_with_a_read_key_and_with_answers_of_bounded_size(team, monkeypatch):
+    monkeypatch.setenv("SPANTRIAL_DATA_DIR", str(team.data_dir))
     long_text = "".join(f"{number} " for number in range(10_000))
+    steps = [span("step", {"input.value": "x" * 900}, trace=7000, id=n, parent=1) for n in range(4, 90)]
+    store_spans(agent_trace(7000, agent="other", output=long_text) + steps)
 
     async def session():
-        async with tools("--data-dir", data_dir) as ask:
-            assert "no data folder" in await ask("list_agents", fails=True)
-            fill(data_dir)
-            store_spans(agent_trace(7000, agent="other", output=long_text))
-            store_spans(
-                span("step", {"input.value": "x" * 900}, trace=7000, id=n, parent=1) for n in range(4, 90)
-            )
-            state = st.sql("from eval_runs")
-
-            await from_an_agent_to_a_trace(ask, agent=AGENT, a="v1", b="v2")
-            assert "v2 is worse" in await ask("compare", a="v1", b="v2")
+        async with tools("--endpoint", team.url, SPANTRIAL_READ_KEY=READ_KEY) as ask:
+            await from_an_agent_to_a_trace(ask, agent=AGENT)
             assert "refund" in await ask("explain", a="v2")
-            assert "spantrial eval --agent other" in await ask(
-                "compare", fails=True, agent="other", a="v1", b="v2"
-            )
-            assert "No trace is of" in await ask("compare", fails=True, agent="suport", a="v1", b="v2")
+            for agent, why in ("other", "run `spantrial eval --agent other"), ("suport", "No trace is of"):
+                assert why in await ask("compare", fails=True, agent=agent, a="v1", b="v2")
             assert "no trace" in await ask("get_trace", fails=True, trace_id="abc")
 
             seen, text = [], "[cut: more rows"
@@ -100,6 +82,18 @@ def test_on_a_folder_with_answers_of_bounded_size(data_dir):
             wide = ", ".join(f"repeat('\"', 9000) as c{number}" for number in range(30))
             cells = json.loads((await ask("sql", statement=f"select {wide}")).splitlines()[1])
             assert len(cells) == 30 and all(cell.endswith("more characters]") for cell in cells)
-            assert st.sql("from eval_runs") == state
+
+    asyncio.run(session())
+
+
+def test_on_a_folder(team, data_dir, tmp_path):
+    async def session():
+        async with tools("--data-dir", data_dir) as ask:
+            assert "no data folder" in await ask("list_agents", fails=True)
+            command("backup", tmp_path / "copy", "--data-dir", team.data_dir)
+            command("restore", tmp_path / "copy", "--data-dir", data_dir)
+            await from_an_agent_to_a_trace(ask, a="v1", b="v2")
+            st.evals.detach(AGENT)
+            assert "v2 is worse" in await ask("compare", agent=AGENT, a="v1", b="v2")
 
     asyncio.run(session())

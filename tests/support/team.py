@@ -13,24 +13,23 @@ KEYS = "--api-key", API_KEY, "--read-key", READ_KEY, "--ingest-key", INGEST_KEY
 AGENT, CASES, RULE = "support", 80, "done"
 
 
-def fill(data_dir):
-    """Runs named v1 and v2, and a monitor. Traces are numbered from 1 in v1, and from 1001 in v2."""
-    target.choose(target.Target(None, data_dir, None))
-    try:
-        store_spans(span for first in (1, 1001) for case in range(CASES) for span in _trace(first, case))
-        rules = [st.rules.Sql("output = 'Done.'", name=RULE)]
-        for version in "v1", "v2":
-            st.evals.run({"agent_id": AGENT}, agent_version=version, name=version, rules=rules)
-        st.evals.attach(AGENT, rules=rules, trigger_mode="on_trace_end")
-        st.evals.backfill(AGENT)
-    finally:
-        target.choose(None)
-
-
 @contextmanager
 def team_collector(data_dir):
-    fill(data_dir)
+    """It has runs named v1 and v2, and a monitor. Traces are numbered from 1 in v1, and from 1001 in v2."""
     with Collector(data_dir, *KEYS) as collector:
+        target.choose(target.Target(None, data_dir, None))
+        try:
+            store_spans(span for first in (1, 1001) for case in range(CASES) for span in _trace(first, case))
+            rules = [st.rules.Sql("output = 'Done.'", name=RULE)]
+            for version in "v1", "v2":
+                st.evals.wait(
+                    st.evals.run({"agent_id": AGENT}, agent_version=version, name=version, rules=rules)
+                )
+            st.evals.attach(AGENT, rules=rules, trigger_mode="on_trace_end")
+            st.evals.backfill(AGENT)
+            st.evals.pass_rates(AGENT)  # which waits for the monitor
+        finally:
+            target.choose(None)
         yield collector
 
 

@@ -3,24 +3,20 @@
 import csv
 import json
 import re
-from urllib.parse import urlencode
+from html.parser import HTMLParser
+from urllib.parse import parse_qs, urlencode, urlsplit
 
 import pytest
 
+import spantrial as st
 from testkit.collector import Collector
 from tests.support.otlp import agent_trace, request, trace_id
 from tests.support.pages import Site
-from tests.support.team import AGENT, INGEST_KEY, KEYS, READ_KEY, team_collector
+from tests.support.team import AGENT, API_KEY, INGEST_KEY, KEYS, READ_KEY
 from tests.support.tls import certificate, nginx
 
 expect = pytest.importorskip("playwright.sync_api").expect
 expect.set_options(timeout=30_000)
-
-
-@pytest.fixture(scope="module")
-def team(tmp_path_factory):
-    with team_collector(tmp_path_factory.mktemp("team")) as collector:
-        yield collector
 
 
 @pytest.fixture
@@ -119,11 +115,52 @@ def test_the_sql_page_shows_errors_and_what_it_cut(team, page):
     expect(page.get_by_role("alert")).to_contain_text("no longer has it")
 
 
-def test_a_reader_is_refused_every_action(team):
+def test_a_reader_is_refused_every_change_and_offered_none(team, monkeypatch):
     from spantrial_collector.dashboard.routes import ACTIONS, READ_ACTIONS
 
-    site = Site(team.url)
-    site.headers["cookie"] = site.post("/login", key=READ_KEY).headers["set-cookie"].partition(";")[0]
-    for path in set(ACTIONS) - READ_ACTIONS:
+    monkeypatch.setenv("SPANTRIAL_DATA_DIR", str(team.data_dir))
+    st.evals.attach(AGENT, name="idle", environment="none", webhook=f"{team.url}/a-secret")
+    changes, offered = set(ACTIONS) - READ_ACTIONS, {}
+    for key in API_KEY, READ_KEY:
+        site = Site(team.url)
+        site.headers["cookie"] = site.post("/login", key=key).headers["set-cookie"].partition(";")[0]
+        sources = [page.source for page in each_kind_of_page(site)]
+        offered[key] = changes & {target for source in sources for target in Buttons(source).targets}
+    assert {"/runs/start", "/monitors/change"} <= offered[API_KEY] and not offered[READ_KEY]
+    assert "Read-only" in sources[0] and not any("a-secret" in source for source in sources)
+    for path in changes:
         refused = site.post(path, agent=AGENT)
         assert refused.status == 403 and "read key cannot" in refused.text
+
+
+class Buttons(HTMLParser):
+    """Where a page's enabled buttons send their forms."""
+
+    def __init__(self, source):
+        super().__init__()
+        self.targets, self._action = set(), None
+        self.feed(source)
+
+    def handle_starttag(self, tag, attrs):
+        attrs = dict(attrs)
+        if tag == "form":
+            self._action = attrs.get("action")
+        elif tag == "button" and "disabled" not in attrs:
+            self.targets.add(attrs.get("formaction", self._action))
+
+    def handle_endtag(self, tag):
+        if tag == "form":
+            self._action = None
+
+
+def each_kind_of_page(site):
+    """One page for each path that links lead to, and for a few sets of its parameters."""
+    pending, seen = ["/", "/compare?a=v1&b=v2"], set()
+    for link in pending:
+        parts = urlsplit(link)
+        if (kind := (parts.path, *sorted(parse_qs(parts.query))[:2])) not in seen:
+            seen.add(kind)
+            page = site.get(link)
+            assert page.status in (200, 303), (link, page.text)
+            pending += page.links()
+            yield page

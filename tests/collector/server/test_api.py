@@ -1,5 +1,6 @@
 """The API as other programs see it: its description, its rows as JSON, and what a read key may do."""
 
+import os
 import re
 from pathlib import Path
 
@@ -14,8 +15,8 @@ import spantrial_collector
 from spantrial.errors import SpantrialError
 from testkit.collector import Collector, spantrial
 from tests.support.otlp import agent_trace, request, trace_id
-from tests.support.sending import JSON, get, post, value
-from tests.support.team import AGENT, API_KEY, CASES, INGEST_KEY, READ_KEY, RULE, team_collector
+from tests.support.sending import JSON, get, post
+from tests.support.team import AGENT, API_KEY, CASES, INGEST_KEY, READ_KEY, RULE
 
 ARROW = "application/vnd.apache.arrow.stream"
 # Values for the arguments that reading operations require.
@@ -25,25 +26,23 @@ ARGUMENTS = {
     **{"monitor": AGENT, "agent_id": AGENT, "sql": "from traces", "table": "verdicts"},
     **{"ids": [trace_id(1)], "trace_ids": [trace_id(1)], "pairs": [[trace_id(2), trace_id(1002)]]},
 }
+CARELESS = """
+import spantrial as st
+from spantrial_collector.store.service import Service, read_operation
+
+@st.rule
+def fine(trace):
+    return True
+
+@read_operation
+def careless(service: Service) -> None:
+    with service.database.transaction() as cursor:
+        cursor.execute("create table mark (n integer)")
+"""
 STATE = "select " + ", ".join(
     f"(select sum(hash(t)) from {table} t)"
     for table in ("traces", "eval_runs", "verdicts", "labels", "scores", "label_draws", "model_prices")
 )
-
-
-@pytest.fixture(scope="module")
-def team(tmp_path_factory):
-    with team_collector(tmp_path_factory.mktemp("team")) as collector:
-        call(
-            collector,
-            "save_labels",
-            API_KEY,
-            labels=[{"trace_id": trace_id(1001), "rule_name": RULE, "passed": True}],
-        )
-        with pytest.MonkeyPatch.context() as patch:
-            patch.setenv("SPANTRIAL_DATA_DIR", str(collector.data_dir))
-            st.evals.drift(AGENT)  # which waits for the monitor
-        yield collector
 
 
 @pytest.fixture(scope="module")
@@ -69,6 +68,8 @@ def test_the_description_is_valid_and_has_every_operation_in_the_source(descript
 
 
 def test_a_read_key_calls_what_reads_and_nothing_else_and_results_are_as_described(team, description):
+    label = {"trace_id": trace_id(1001), "rule_name": RULE, "passed": True}
+    assert call(team, "save_labels", API_KEY, labels=[label]).status == 200
     before = call(team, "query", sql=STATE).json()
     for each in operations(description, "write") + operations(description, "ingest"):
         refused = call(team, each["operationId"])
@@ -91,22 +92,6 @@ def test_a_read_key_calls_what_reads_and_nothing_else_and_results_are_as_describ
     assert call(team, "query", sql=STATE).json() == before
 
 
-def test_a_wrong_declaration_changes_nothing(data_dir, tmp_path):
-    (rules := tmp_path / "careless.py").write_text(
-        "import spantrial as st\n"
-        "from spantrial_collector.store.service import Service, read_operation\n"
-        "@st.rule\ndef fine(trace): return True\n"
-        "@read_operation\n"
-        "def careless(service: Service) -> None:\n"
-        "    with service.database.transaction() as cursor: cursor.execute('delete from stored_traces')\n"
-    )
-    with Collector(data_dir, "--rules", rules, "--read-key", READ_KEY, "--api-key", API_KEY) as collector:
-        post(collector, request(agent_trace()), authorization=f"Bearer {API_KEY}")
-        for key, status, left in (READ_KEY, 403, 1), (API_KEY, 200, 0):
-            assert call(collector, "careless", key).status == status
-            assert value("select count(*) from traces") == left
-
-
 def test_python_reads_with_a_read_key(team, monkeypatch):
     monkeypatch.setenv("SPANTRIAL_ENDPOINT", team.url)
     monkeypatch.setenv("SPANTRIAL_READ_KEY", READ_KEY)
@@ -117,17 +102,35 @@ def test_python_reads_with_a_read_key(team, monkeypatch):
         st.evals.run(agent_version="v1")
 
 
-def test_old_and_new_keys_work_together(data_dir, monkeypatch):
-    old, new = "the-old-ingest-key", "the-new-ingest-key"
-    monkeypatch.setenv("SPANTRIAL_INGEST_KEY", f"{new}, {old}")
+@pytest.fixture(scope="module")
+def rotating(tmp_path_factory):
+    """Two keys of each kind, and an operation that is wrongly declared as reading."""
+    folder = tmp_path_factory.mktemp("rotating")
+    (folder / "careless.py").write_text(CARELESS)
     keys = ["--read-key", "r1", "--read-key", "r2", "--api-key", "a1", "--api-key", "a2"]
-    with Collector(data_dir, *keys) as collector:
-        for number, key in enumerate([old, new, "a1", "a2"], 1):
-            assert post(collector, request(agent_trace(number)), authorization=f"Bearer {key}").status == 200
-        for key in "r1", "r2", "a1", "a2":
-            assert call(collector, "query", key, sql="select count(*) n from traces").json() == [{"n": 4}]
+    env = os.environ | {"SPANTRIAL_INGEST_KEY": "the-new-ingest-key, the-old-ingest-key"}
+    with Collector(folder / "data", "--rules", folder / "careless.py", *keys, env=env) as collector:
+        yield collector
+
+
+def test_old_and_new_keys_work_together(rotating):
+    for number, key in enumerate(["the-old-ingest-key", "the-new-ingest-key", "a1", "a2"], 1):
+        assert post(rotating, request(agent_trace(number)), authorization=f"Bearer {key}").status == 200
+    for key in "r1", "r2", "a1", "a2":
+        assert call(rotating, "query", key, sql="select count(*) n from traces").json() == [{"n": 4}]
+
+
+def test_a_key_with_a_comma_does_not_become_a_short_one(monkeypatch):
     monkeypatch.setenv("SPANTRIAL_INGEST_KEY", "a,key-that-holds-a-comma")
     assert "Commas separate the keys" in spantrial("serve", "--port", 0).stderr
+
+
+def test_a_wrong_declaration_changes_nothing(rotating):
+    for key, status, tables in ("r1", 403, 0), ("a1", 200, 1):
+        assert call(rotating, "careless", key).status == status
+        assert (
+            len(call(rotating, "query", key, sql="from (show tables) where name = 'mark'").json()) == tables
+        )
 
 
 def test_rows_come_as_json_when_asked_for(team):
@@ -151,7 +154,7 @@ def test_rows_come_as_json_when_asked_for(team):
         ]
     assert call(team, "query", sql="from traces where false").json() == []
     for accept in "*/*", ARROW, f"{JSON};q=0.5, {ARROW}":
-        reply = call(team, "query", READ_KEY, accept, sql="from traces")
+        reply = call(team, "query", READ_KEY, accept, sql="from traces where agent_id = ?", params=[AGENT])
         assert len(pa.ipc.open_stream(reply.data).read_all()) == 2 * CASES
 
 
