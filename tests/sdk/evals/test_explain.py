@@ -156,7 +156,7 @@ def test_a_gain_does_not_hide_a_worse_group_on_any_page_or_over_http(collector):
     assert comparison.verdict == "improvement"
     assert f"v2 is worse for {GIFT_CARDS}" in str(comparison)
 
-    sent = urllib3.request("POST", f"{collector.url}/api/v1/explain", json={"a": "v1", "b": "v2"})
+    sent = urllib3.request("POST", f"{collector.url}/api/v1/explain", json={"a": "v1", "b": "v2"}, timeout=60)
     assert set(sent.json()["slices"][0]["b_trace_ids"]) == broken
     site = Site(collector.url)
     pages = site.get("/compare", a="v1", b="v2"), site.get("/agent", id="shop"), site.get("/explain", id="v2")
