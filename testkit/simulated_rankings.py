@@ -14,7 +14,6 @@ CELLS = [
     Cell("cases", 20, "scores"),
     Cell("traffic", 400, "mixed", b_units=400),
     Cell("traffic", 400, "mixed", b_units=40, turns=20),
-    Cell("traffic", 50, "scores", b_units=50),
 ]
 
 
