@@ -27,6 +27,7 @@ TONES = {
     "better": "good",
     "watching": "level",
 }
+MONITORS_AT_FULL_RATE = 3
 _compared: PageCache[list[Comparison]] = PageCache(2_000)  # without their flips, so each is small
 
 
@@ -56,10 +57,11 @@ def comparison_url(monitor: Stored, a: str | None, b: str | None) -> str:
 
 
 def live_verdicts(request: PageRequest, monitors: Sequence[Stored]) -> list[LiveVerdict]:
-    """Worst first."""
+    """Worst first. Many monitors are each compared less often, so that an open page costs about the same."""
     rows = request.rows(sql_file(__file__, "buckets_stamp")) if monitors else []
     stamps = {row["monitor"]: tuple(row.values()) for row in rows}
-    found = [_verdict(request, each, stamps.get(each.monitor), len(monitors)) for each in monitors]
+    among = max(len(monitors) // MONITORS_AT_FULL_RATE, 1)
+    found = [_verdict(request, each, stamps.get(each.monitor), among) for each in monitors]
     return sorted(found, key=lambda each: each.rank)
 
 
