@@ -63,7 +63,7 @@ def download(request: PageRequest) -> Response:
 def _asked(request: PageRequest) -> tuple[str, bool]:
     """The query, and whether it may run without a click."""
     if (sql := _recent.get(request.text("id"))) is not None:
-        return sql, True
+        return sql, bool(request.referrer) or request.http.headers.get("sec-fetch-site") == "same-origin"
     sql = request.text("q")
     return sql, bool(sql.strip()) and (request.referrer == "/sql" or sql in EXAMPLES.values())
 

@@ -71,6 +71,7 @@ def test_a_read_key_calls_what_reads_and_nothing_else_and_results_are_as_describ
     label = {"trace_id": trace_id(1001), "rule_name": RULE, "passed": True}
     assert call(team, "save_labels", API_KEY, labels=[label]).status == 200
     before = call(team, "query", sql=STATE).json()
+    assert call(team, "calibrate_rule", run_id="v2", rule=RULE).status == 200
     for each in operations(description, "write") + operations(description, "ingest"):
         refused = call(team, each["operationId"])
         assert refused.status == 403 and "read key cannot" in refused.json()["message"]

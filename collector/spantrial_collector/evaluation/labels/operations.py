@@ -73,7 +73,7 @@ def draw_unlabelled(
     return [_unlabelled(trace, rule, Session(trace.conversation) if whole else trace) for trace in chosen]
 
 
-@operation
+@read_operation
 def calibrate_rule(
     service: Service, run_id: str, rule: str, confidence: float = 0.95, needs_labels: bool = True
 ) -> Calibration:
