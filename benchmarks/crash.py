@@ -86,6 +86,8 @@ def crash_rounds(data_dir: Path, rounds: int, longest_seconds: float, seed: int 
 def _load(collector: Collector, bodies, seconds: float, workers: bool) -> tuple[set[bytes], set[bytes], int]:
     """What was sent and what was acknowledged up to a kill, and the memory then in use."""
     sent, answered, storing = set(), set(), threading.Event()
+    spool = Spool(collector.data_dir)
+    left_over = set(spool.names())  # by the last kill
 
     def noted():
         for body in bodies:
@@ -100,7 +102,7 @@ def _load(collector: Collector, bodies, seconds: float, workers: bool) -> tuple[
         sending = pool.submit(send_all, partial(over_http, collector.port), noted(), CONNECTIONS, acknowledge)
         storing.wait(60)
         if workers:
-            wait_until(Spool(collector.data_dir).names)
+            wait_until(lambda: set(spool.names()) - left_over)
         time.sleep(seconds)
         used = memory(psutil.Process(collector.process.pid))
         collector.kill()

@@ -82,13 +82,13 @@ class Archiver:
         # A log record that joins its span meanwhile gives that span a later batch, so it is sent again.
         for kind, select in _ROWS_OF_KIND.items():
             rows = self._database.read(select, {"first": self._batch + 1, "last": last})
-            self._send(kind, self._by_conversation(rows) if kind == "spans" else rows)
+            self._send(kind, self._by_conversation(rows, last) if kind == "spans" else rows)
         self._record(last, self._specs)
 
-    def _by_conversation(self, spans: pa.Table) -> pa.Table:
+    def _by_conversation(self, spans: pa.Table, last: int) -> pa.Table:
         """So that a question about one agent, or a sample, reads few row groups."""
         given = spans.select(["trace_id"]).append_column("place", pa.array(range(len(spans)), pa.int64()))
-        traces = f"(from stored_traces where batch > {self._batch})"
+        traces = f"(from stored_traces where batch > {self._batch} and first_batch <= {last})"
         order = f"select place from given left join {traces} using (trace_id) order by {_ORDER}"
         return spans.take(self._database.read(order, given=given)["place"])
 
