@@ -102,7 +102,12 @@ def evaluate(data_dir: Path, archive: Path | str = "", python: str = sys.executa
     env = os.environ | {"SPANTRIAL_DATA_DIR": str(data_dir), "SPANTRIAL_ARCHIVE": str(archive)}
     before, started = cpu(), time.perf_counter()
     printed = subprocess.check_output([python, "-c", EVALUATE], env=env, cwd=data_dir.parent)
-    return Result(time.perf_counter() - started, cpu() - before, disk_bytes(data_dir), json.loads(printed))
+    return Result(
+        time.perf_counter() - started,
+        cpu() - before,
+        disk_bytes(data_dir),
+        json.loads(printed.splitlines()[-1]),
+    )
 
 
 @click.command(help=__doc__)

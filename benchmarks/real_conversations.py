@@ -66,7 +66,7 @@ def clickhouse(folder: Path, bodies: list[bytes]) -> list[float]:
 
 
 def _result(command: list[object], folder: Path) -> list[float]:
-    return json.loads(subprocess.run(command, cwd=folder, stdout=subprocess.PIPE, check=True).stdout)
+    return json.loads(subprocess.check_output(command, cwd=folder).splitlines()[-1])
 
 
 @click.command(help=__doc__)

@@ -16,6 +16,7 @@ from spantrial_collector.store.file import (
     DAMAGED_SUFFIX,
     FILE_NAME,
     Damaged,
+    connect,
     first_line,
     log_of,
     place_for_copy,
@@ -121,7 +122,7 @@ def _cut_log(log: Path, size: int) -> None:
 
 def _checked_traces(copy: Path, source: Path) -> int:
     try:
-        with duckdb.connect(copy, read_only=True) as connection:
+        with connect(copy, read_only=True) as connection:
             connection.execute("from store_format")
         return _count_traces(copy.parent)
     except duckdb.CatalogException:

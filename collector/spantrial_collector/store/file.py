@@ -7,6 +7,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 import duckdb
 
@@ -50,6 +51,11 @@ def quoted(text: object) -> str:
 
 def first_line(error: Exception) -> str:
     return str(error).partition("\n")[0]
+
+
+def connect(path: Path | str = ":memory:", **options: Any) -> Cursor:
+    """In a notebook or under `python -c`, DuckDB would draw its progress bar in the program's output."""
+    return duckdb.connect(path, **options).execute("set enable_progress_bar = false")
 
 
 def open_store(path: Path) -> Cursor:
@@ -159,7 +165,7 @@ def _check_commits(connection: Cursor, path: Path) -> None:
 
 
 def _instance(path: Path) -> Cursor:
-    return duckdb.connect(
+    return connect(
         config={
             "memory_limit": f"{store_memory()}B",
             "checkpoint_threshold": f"{CHECKPOINT_BYTES}B",

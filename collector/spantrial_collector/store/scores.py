@@ -3,10 +3,10 @@
 from base64 import b64decode, b64encode
 from dataclasses import dataclass
 
-import duckdb
 import pyarrow as pa
 
 from spantrial_collector.ingest.scores.rows import SCORE_SCHEMA
+from spantrial_collector.store.file import connect
 from spantrial_collector.store.service import Client, Service, operation, read_operation
 from spantrial_collector.store.sql_files import sql_file
 from spantrial_collector.store.write.masked_ids import ID_COLUMNS, as_in_spans, with_pseudonyms
@@ -58,7 +58,7 @@ def count_scores(service: Service) -> pa.Table:
 
 def store_scores(client: Client, scores: pa.Table, hash_key: str | None) -> Stored:
     """Of any size. Repeats go first, or those in different commits would replace each other every time."""
-    with duckdb.connect(config={"temp_directory": ""}) as memory:
+    with connect(config={"temp_directory": ""}) as memory:
         memory.register("given", scores)
         columns = "* exclude (places_from_last) replace (null as score_id)"
         latest = memory.sql(f"select {columns} from ({LATEST}) order by places_from_last").to_arrow_table()

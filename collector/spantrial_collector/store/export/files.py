@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 from spantrial_collector.ingest.otlp.encode import encode_traces, encode_traces_json
 from spantrial_collector.store.export.operations import TABLES, check_table, export_spans, export_table
 from spantrial_collector.store.export.tabular import as_csv
-from spantrial_collector.store.file import first_line
+from spantrial_collector.store.file import connect, first_line
 from spantrial_collector.store.rows import raw_spans
 from spantrial_collector.store.service import Client
 from spantrial_evalrules.errors import InvalidInput, Unavailable, listing
@@ -137,7 +137,7 @@ _TABLE_WRITERS: dict[str, Callable[[pa.RecordBatchReader, Path], None]] = {
 
 def _write_duckdb(source: _Export, tables: Iterable[str], path: Path) -> None:
     try:
-        with duckdb.connect(path, config={"memory_limit": "1GB"}) as connection:
+        with connect(path, config={"memory_limit": "1GB"}) as connection:
             for table in tables:
                 reader = source.rows(table)
                 connection.from_arrow(reader.schema.empty_table()).create(table)
