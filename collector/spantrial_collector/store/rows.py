@@ -108,7 +108,9 @@ def raw_spans(table: pa.Table | pa.RecordBatch) -> list[RawSpan]:
 
 
 def raw_rows(table: pa.Table | pa.RecordBatch) -> Iterator[tuple[Any, ...]]:
-    return zip(*(table[name].to_pylist() for name in RAW_COLUMNS), strict=True)
+    columns = [table[name] for name in RAW_COLUMNS]
+    columns[_ATTRIBUTES] = columns[_ATTRIBUTES].cast(pa.binary())  # orjson would encode a string again
+    return zip(*(column.to_pylist() for column in columns), strict=True)
 
 
 def parse_rows(rows: Iterable[tuple[Any, ...]], origins: dict[tuple[str, str], Origin]) -> list[RawSpan]:

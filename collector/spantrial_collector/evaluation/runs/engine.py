@@ -141,17 +141,18 @@ class Worker:
         unsaved: list[VerdictRow] = []
         fingerprints = [spec.fingerprint for spec in run.rules]
 
-        def save(held: Client, done: int) -> bool:
-            self._cache.save(held)
-            # What a monitor has added meanwhile still lacks its SQL rules.
-            go_on = held.call(save_verdicts, run.number, fingerprints, unsaved, min(done, run.end_position))
+        def save(done: int) -> bool:
+            done = min(done, run.end_position)  # what a monitor has added meanwhile still lacks its SQL rules
+            with client.hold() as held:
+                self._cache.save(held)
+                go_on = held.call(save_verdicts, run.number, fingerprints, unsaved, done)
             unsaved.clear()
             return go_on
 
         if not self._rules:
-            save(client, run.end_position)
+            save(run.end_position)
             return
-        start = run.next_position
+        start, saved_at = run.next_position, time.monotonic()
         page, fetch_spans = self._read(run, start)
         while page:
             end = max(page["position"].drop_null().to_pylist()) + 1
@@ -164,39 +165,32 @@ class Worker:
             else:
                 left = run.end_position - start
                 chunks = self._processes.verdicts(page, fetch_spans, work, self._evaluator, left)
-            judged, wanted, saved_at = 0, max(len(work.items), 1), time.monotonic()
+            judged, wanted = 0, max(len(work.items), 1)
             try:
                 for rows in chunks:
                     unsaved += rows
                     judged += len(rows)
                     progress(start + (end - start) * judged / wanted)
+                    # By the clock, and not between pages, when workers would wait for it.
                     if time.monotonic() - saved_at > SAVE_EVERY_SECONDS:
-                        with client.hold() as held:
-                            if not save(held, work.first_unfinished(unsaved, end)):
-                                return
+                        if not save(work.first_unfinished(unsaved, end)):
+                            return
                         saved_at = time.monotonic()
             except (KeyboardInterrupt, Stopping, JudgeStopped):
-                save(client, work.first_unfinished(unsaved, end))
+                save(work.first_unfinished(unsaved, end))
                 raise
             finally:
                 chunks.close()  # which stops the rules
-            with client.hold() as held:
-                if not save(held, end) or end >= run.end_position:
-                    return
-                if not ahead:
-                    page, fetch_spans = self._read(run, end, held)
-            if ahead:
-                page, fetch_spans = ahead.result()
-            start = end
+            if (start := end) >= run.end_position:
+                break
+            page, fetch_spans = ahead.result() if ahead else self._read(run, end)
             del work, chunks
             gc.collect(1)  # the page's traces refer to each other, and hold its spans
-        save(client, run.end_position)
+        save(run.end_position)
 
-    def _read(
-        self, run: Run, start: int, held: Client | None = None, *, with_spans: bool = False
-    ) -> tuple[pa.Table, Once]:
+    def _read(self, run: Run, start: int, *, with_spans: bool = False) -> tuple[pa.Table, Once]:
         """A page, and what fetches its spans."""
-        with (held or self._client).hold() as held:
+        with self._client.hold() as held:
             page = held.call(read_page, run.number, start)
             wanted = readable_ids(page), *batches_of(page)
             spans = Once(partial(self._client.call, read_spans, *wanted))
