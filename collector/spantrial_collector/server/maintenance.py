@@ -7,6 +7,8 @@ from contextlib import closing, contextmanager
 from datetime import UTC, datetime, timedelta
 from functools import partial
 
+import pyarrow as pa
+
 from spantrial_collector.evaluation.monitors.loop import ROUND_SECONDS, MonitorLoop
 from spantrial_collector.server.receiver import Receiver
 from spantrial_collector.server.settings import Settings
@@ -17,6 +19,7 @@ from spantrial_evalrules.errors import SpantrialError
 CATCH_UP_SECONDS = 0.25
 KEEP_ROOM_SECONDS = 1.0
 END_IDLE_SECONDS = 10.0
+RETURN_MEMORY_SECONDS = 5.0
 # A growing trace is rolled up again each round, so slow rounds are spaced out. Reads refresh first anyway.
 REST_PER_SECOND_OF_WORK = 4
 LONGEST_REST_SECONDS = 30.0
@@ -31,6 +34,7 @@ def start_maintenance(service: Service, receiver: Receiver, settings: Settings) 
     repeat(service, partial(_keep_room, service), KEEP_ROOM_SECONDS)
     for pool in filter(None, [receiver.workers, service.rule_processes]):
         repeat(service, pool.end_idle, END_IDLE_SECONDS)
+    repeat(service, _return_memory, RETURN_MEMORY_SECONDS)
     repeat(service, MonitorLoop(service).round, ROUND_SECONDS)
     service.in_background(partial(_resume_runs, service))
     if settings.retention:
@@ -83,6 +87,12 @@ def _keep_room(service: Service) -> None:
     database = service.database
     if free_bytes(service.data_dir) < database.log_bytes() < database.unused_bytes():
         database.checkpoint()
+
+
+def _return_memory() -> None:
+    """An allocator keeps what each thread has freed, which after a burst is a lot."""
+    pa.default_memory_pool().release_unused()
+    pa.system_memory_pool().release_unused()
 
 
 def _resume_runs(service: Service) -> None:

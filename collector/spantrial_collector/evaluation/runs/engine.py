@@ -181,11 +181,13 @@ class Worker:
                 raise
             finally:
                 chunks.close()  # which stops the rules
+                work.release_spans()
+                fetch_spans.table = None
             if (start := end) >= run.end_position:
                 break
             page, fetch_spans = ahead.result() if ahead else self._read(run, end)
             del work, chunks
-            gc.collect(1)  # the page's traces refer to each other, and hold its spans
+            gc.collect(1)  # the page's traces refer to each other
         save(run.end_position)
 
     def _read(self, run: Run, start: int, *, with_spans: bool = False) -> tuple[pa.Table, Once]:

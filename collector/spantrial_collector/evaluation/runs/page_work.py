@@ -55,6 +55,10 @@ class SpanLoader:
                 self._viewed[trace_id] = view_spans(raws, self._history)
             return self._viewed[trace_id]
 
+    def release(self) -> None:
+        """They are fetched again if they are asked for."""
+        self._raw, self._viewed, self._history = None, {}, History()
+
     def _by_trace(self) -> defaultdict[str, list[tuple[Any, ...]]]:
         if self.failure:
             raise self.failure
@@ -126,6 +130,10 @@ class PageWork:
                 f"or raise {LIMIT_VARIABLE}."
             )
         return self._spans(trace_id)
+
+    def release_spans(self) -> None:
+        """Traces refer to each other, so they would hold their spans until the garbage collector came."""
+        self._spans.release()
 
     def first_unfinished(self, given: Iterable[VerdictRow], end: int) -> int:
         """The first position that lacks a verdict, now that these too have been given; else `end`."""

@@ -1,6 +1,7 @@
 """What a worker process does for a run: the same PageWork and Evaluator as the caller."""
 
 import faulthandler
+import gc
 from collections.abc import Collection, Iterator, Mapping
 
 import pyarrow as pa
@@ -30,6 +31,7 @@ def judge_turns(
 
     Code that never lets go of the interpreter, such as a runaway pattern, ends the process.
     """
+    gc.collect(1)  # the traces of the last call
     rules = {number: _rule(spec) for number, spec in specs.items()}
     work = PageWork(turns, ask_caller, rules)
     work.leave_out(judged)
@@ -47,6 +49,7 @@ def judge_turns(
                     faulthandler.dump_traceback_later(seconds, exit=True)
     finally:
         faulthandler.cancel_dump_traceback_later()
+        work.release_spans()
 
 
 def _rule(spec: RuleSpec) -> Rule:
