@@ -121,7 +121,7 @@ def large_store(traces: int, sample_pct: float) -> Iterator[list[str]]:
                 f"Collector's CPU at rest, {size}",
                 f"{(cpu_seconds() - before) / REST_SECONDS:.1%} of a core",
             ]
-            st.evals.attach(AGENT, rules=SQL_RULES)
+            st.evals.attach(AGENT, rules=SQL_RULES, sample_pct=100)
             yield delay_row(size.partition(" at")[0] + " stored")
 
 
