@@ -176,8 +176,8 @@ def test_a_cancelled_run_stops_and_can_be_resumed(either_way):
 
 CRASHES = """
 import os, sys, spantrial as st
-from spantrial_collector.evaluation.runs import pages
-pages.PAGE_TRACES = 10
+from spantrial_collector.evaluation.runs import engine, pages
+pages.PAGE_TRACES, engine.SAVE_EVERY_SECONDS = 10, 0
 
 @st.rule
 def flaky(trace):

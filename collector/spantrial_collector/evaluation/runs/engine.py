@@ -67,7 +67,8 @@ class StoredCache:
         self._unsaved: dict[str, Verdict] = {}
 
     def get(self, keys: Sequence[str]) -> dict[str, Verdict]:
-        return self._client.call(cached_verdicts, list(keys))
+        unsaved = {key: self._unsaved[key] for key in keys if key in self._unsaved}
+        return self._client.call(cached_verdicts, list(keys)) | unsaved
 
     def put(self, entries: Mapping[str, Verdict]) -> None:
         self._unsaved.update(entries)
