@@ -7,7 +7,7 @@ from itertools import accumulate
 
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
-from spantrial_collector.dashboard.compared_runs import key_and_stamp, runs_and_options
+from spantrial_collector.dashboard.compared_runs import key_and_stamp, max_age, runs_and_options
 from spantrial_collector.dashboard.explanations import explained
 from spantrial_collector.dashboard.fetch import with_conversation
 from spantrial_collector.dashboard.page_cache import PageCache, Pending
@@ -110,4 +110,6 @@ def _find(request: PageRequest, flips: Flips) -> tuple[int, EvalCompareFlip]:
 def _comparison(request: PageRequest) -> Comparison:
     a, b, options = runs_and_options(request)
     work = partial(compare_stored, request.service, a.id, b.id, options)
-    return request.cached(_comparisons, *key_and_stamp(request, (a, b), options), work)
+    live_rules = [spec for run in (a, b) if run.status == "running" for spec in run.rules]
+    key, stamp = key_and_stamp(request, (a, b), options)
+    return request.cached(_comparisons, key, stamp, work, max_age=max_age(live_rules))

@@ -1,7 +1,7 @@
 """The two runs that an address names, and when what was worked out from them is out of date."""
 
-import time
 from collections.abc import Hashable, Sequence
+from math import inf
 
 from spantrial_collector.dashboard.page_cache import Pending
 from spantrial_collector.dashboard.request import PageRequest
@@ -48,10 +48,9 @@ def key_and_stamp(request: PageRequest, runs: Sequence[Run], options: Options) -
     [labels] = request.rows("select count(*), max(labelled_at) from labels")
     judged = ((run.id, run.pruned, *((spec.name, spec.fingerprint) for spec in run.rules)) for run in runs)
     progress = ((run.status, run.matched, run.end_position, run.next_position) for run in runs)
-    age = [age_stamp(run.rules) for run in runs if run.status == "running"]
-    return (*judged, options, *labels.values()), (*progress, *age)
+    return (*judged, options, *labels.values()), tuple(progress)
 
 
-def age_stamp(rules: Sequence[RuleSpec]) -> float:
-    """Changes now and then if a rule reads scores, since sessions grow old enough to count."""
-    return any(spec.reads_scores for spec in rules) and time.monotonic() // LOOK_AGAIN_SECONDS
+def max_age(rules: Sequence[RuleSpec]) -> float:
+    """Of a live verdict. Where a rule reads scores, sessions come to count just by growing older."""
+    return LOOK_AGAIN_SECONDS if any(spec.reads_scores for spec in rules) else inf

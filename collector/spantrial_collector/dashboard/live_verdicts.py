@@ -4,7 +4,7 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from spantrial_collector.dashboard.compared_runs import age_stamp
+from spantrial_collector.dashboard.compared_runs import max_age
 from spantrial_collector.dashboard.page_cache import PageCache, Pending
 from spantrial_collector.dashboard.request import PageRequest, url
 from spantrial_collector.evaluation.monitors.drift import compare_versions
@@ -73,9 +73,7 @@ def definition(monitor: Stored) -> Hashable:
 def _verdict(request: PageRequest, monitor: Stored, stamp: Hashable, among: int) -> LiveVerdict:
     work = partial(_compare, request.service, monitor)
     try:
-        compared = request.cached(
-            _compared, definition(monitor), (stamp, age_stamp(monitor.rules)), work, among
-        )
+        compared = request.cached(_compared, definition(monitor), stamp, work, among, max_age(monitor.rules))
     except Pending:
         return LiveVerdict(monitor, stamp, "checking")
     except SpantrialError as error:  # one monitor's trouble must not hide the others' verdicts

@@ -6,6 +6,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from concurrent.futures import Future, wait
 from dataclasses import dataclass, field
+from math import inf
 from typing import Any, Generic, TypeVar
 
 from spantrial_collector.store.service import Service
@@ -53,13 +54,17 @@ class PageCache(Generic[T]):
         work: Callable[[], T],
         deadline: float,
         among: int = 1,
+        max_age: float = inf,
     ) -> tuple[T, bool]:
-        """The answer, and whether it is up to date. One of `among` on a page is renewed more rarely."""
+        """The answer, and whether it is for this stamp.
+
+        One of `among` on a page is renewed more rarely. One older than `max_age` seconds is renewed anyway.
+        """
         with self._lock:
             entry = self._entries.pop(key, None)
             if entry is None:
                 entry = _Entry(self._start(service, key, stamp, work))
-            elif entry.latest.stamp != stamp and _may_refresh(entry.latest, among):
+            elif _is_old(entry.latest, stamp, max_age) and _may_refresh(entry.latest, among):
                 entry = _Entry(self._start(service, key, stamp, work), entry.latest)
             self._entries[key] = entry
             if len(self._entries) > self._size:
@@ -76,7 +81,7 @@ class PageCache(Generic[T]):
             return entry.latest.result.result(), entry.latest.stamp == stamp
         if earlier is None or earlier.result.exception():
             raise Pending
-        return earlier.result.result(), False
+        return earlier.result.result(), earlier.stamp == stamp
 
     def _start(self, service: Service, key: Hashable, stamp: Hashable, work: Callable[[], T]) -> _Job:
         job = _Job(stamp)
@@ -99,6 +104,10 @@ class PageCache(Generic[T]):
 
         service.in_background(run)
         return job
+
+
+def _is_old(job: _Job, stamp: Hashable, max_age: float) -> bool:
+    return job.stamp != stamp or time.monotonic() - job.ended > max_age
 
 
 def _may_refresh(job: _Job, among: int) -> bool:

@@ -111,10 +111,16 @@ class PageRequest:
         return row["traces"], row["batch"]
 
     def cached(
-        self, cache: PageCache[T], key: Hashable, stamp: Hashable, work: Callable[[], T], among: int = 1
+        self,
+        cache: PageCache[T],
+        key: Hashable,
+        stamp: Hashable,
+        work: Callable[[], T],
+        among: int = 1,
+        max_age: float = math.inf,
     ) -> T:
         try:
-            answer, fresh = cache.get(self.service, key, stamp, work, self._deadline, among)
+            answer, fresh = cache.get(self.service, key, stamp, work, self._deadline, among, max_age)
         except Pending:
             self.live = True
             raise
