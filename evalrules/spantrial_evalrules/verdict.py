@@ -8,6 +8,7 @@ VERDICT_STATUSES = ("scored", "unscored", "error")
 SCORED, UNSCORED, ERROR = range(3)  # the same, as arrays and the store number them
 Level = Literal["trace", "session"]
 DELAY = "delay_seconds"  # the metric of a verdict that rests on a score: how long that took to come
+LATE = "late_seconds"  # the same, of a score that came too late to count
 OUTCOME_SCORE = "outcome"  # the name of the score that a late outcome is, with the value 1 or 0
 
 

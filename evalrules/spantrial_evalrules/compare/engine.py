@@ -69,6 +69,7 @@ def _compare(
     guards, split = check_guards(matched, options), check_split(matched)
     verdict = _overall(lead.significance.verdict if lead else "insufficient_evidence", guards, split)
     per_rule = [_rule_delta(each, options) for each in assessed]
+    compared = [each.measured.series for each in assessed]
     a_side = evidence.side(matched.a, [series.a_grades for series in rules])
     b_side = evidence.side(matched.b, [series.b_grades for series in rules])
     changes = changes_across(a.specs.values(), b.specs.values())
@@ -94,7 +95,7 @@ def _compare(
         flips_fixed=len(flips) - regressed,
         flip_groups=flip_groups,
         measures=measures(),
-        notes=[*evidence.notes(matched, a_side, b_side, per_rule), *notes],
+        notes=[*evidence.notes(matched, a_side, b_side, per_rule, compared), *notes],
         guards=guards,
         split=split,
         rises=unguarded_rises(matched, options),

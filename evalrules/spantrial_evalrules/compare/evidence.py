@@ -6,9 +6,11 @@ from datetime import timedelta
 import numpy as np
 
 from spantrial_evalrules.compare.matching import Keyed, Match
+from spantrial_evalrules.compare.missing import unscored_shares
 from spantrial_evalrules.compare.open_sessions import before_cutoffs, cutoffs
 from spantrial_evalrules.compare.options import MEASURES, Options
-from spantrial_evalrules.compare.series import measure_series
+from spantrial_evalrules.compare.score_faults import late_scores
+from spantrial_evalrules.compare.series import Series, measure_series
 from spantrial_evalrules.compare.unpaired import unpaired
 from spantrial_evalrules.report.results import EvalCompareRuleDelta, Measure, Side
 from spantrial_evalrules.runs.grades import Grades
@@ -67,14 +69,16 @@ def measures(matched: Match, options: Options) -> list[Measure]:
     return found
 
 
-def notes(matched: Match, a: Side, b: Side, per_rule: list[EvalCompareRuleDelta]) -> Iterator[str]:
+def notes(
+    matched: Match, a: Side, b: Side, per_rule: list[EvalCompareRuleDelta], compared: list[Series]
+) -> Iterator[str]:
     shared = int(matched.b.shared.sum())
     if 0 < shared < b.sampled:
         yield f"{shared:,} traces are in both runs, so {a.label} is compared with the rest of {b.label}."
     if a.agent_id and b.agent_id and a.agent_id != b.agent_id:
         yield f"These runs are of two different agents, {a.agent_id} and {b.agent_id}."
     if (
-        not matched.a.table.trials
+        not (matched.a.table.trials or matched.a.table.split)
         and _ran_apart(a, b)
         and all(r.significance.timing != "side_by_side" for r in per_rule)
     ):
@@ -87,11 +91,12 @@ def notes(matched: Match, a: Side, b: Side, per_rule: list[EvalCompareRuleDelta]
     for each in (a, b):
         if len(each.spec_fingerprints) > 1:
             yield f"{each.label} mixes {len(each.spec_fingerprints)} specs."
-    for rule in per_rule:
-        yield from (f"{rule.rule_name}: {note}." for note in _rule_notes(rule, matched, a.label, b.label))
+    for rule, series in zip(per_rule, compared, strict=True):
+        yield from (f"{rule.rule_name}: {note}." for note in _rule_notes(rule, series, matched))
 
 
-def _rule_notes(rule: EvalCompareRuleDelta, matched: Match, a: str, b: str) -> Iterator[str]:
+def _rule_notes(rule: EvalCompareRuleDelta, series: Series, matched: Match) -> Iterator[str]:
+    a, b = matched.a.table.label, matched.b.table.label
     if rule.rule_changed and matched.same_traces:
         yield "the traces are the same and the rule differs, so this compares the rules, not the agent"
     if rule.ceiling:
@@ -101,8 +106,12 @@ def _rule_notes(rule: EvalCompareRuleDelta, matched: Match, a: str, b: str) -> I
     if rule.a_total and rule.b_total:
         a_share = rule.a_unscored / (rule.a_total + rule.a_unscored + rule.a_errors)
         b_share = rule.b_unscored / (rule.b_total + rule.b_unscored + rule.b_errors)
+        if series.spec.reads_scores:  # young sessions, and those from before B began, skew nothing
+            a_share, b_share = unscored_shares(series)
         if abs(a_share - b_share) > UNSCORED_GAP:
             yield f"{a_share:.0%} of {a} is unscored and {b_share:.0%} of {b}, which may skew the rates"
+    if late := late_scores(series):
+        yield late
     if rule.adjusted and rule.adjusted.reason:
         yield rule.adjusted.reason
     elif rule.adjusted and rule.significance.significant and not rule.adjusted.significant:

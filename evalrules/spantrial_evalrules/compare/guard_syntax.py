@@ -18,6 +18,7 @@ _MEASURES = {
         ["mean", "duration", "duration_ms", "latency", "mean_duration", "meanduration"], "duration"
     ),
 }
+MILLISECONDS_FROM = 100  # a smaller duration with no unit may well be meant in seconds
 # What each unit is worth on the measure's own scale.
 _UNITS: dict[str, dict[str, float]] = {
     "cost": {"": 1, "$": 1, "usd": 1},
@@ -67,6 +68,8 @@ def parse_guard(text: str) -> Limit:
     if (worth := _UNITS[measure].get(dollar + unit)) is None:
         units = ", ".join(filter(None, {"%": 0} | _UNITS[measure]))
         raise InvalidInput(f"Guard {guard}: {name} is not in {dollar + unit}; use one of {units}.")
+    if measure == "duration" and not (unit or name.endswith("_ms")) and 0 < abs(number) < MILLISECONDS_FROM:
+        raise InvalidInput(f"Guard {guard}: give the unit, as in {guard}s or {guard}ms.")
     if measure == "error_rate" and abs(number * worth) >= 1:
         raise InvalidInput(
             f"Guard {guard}: an error rate is below 1; write error_rate<=2% or error_rate<=+1pt."

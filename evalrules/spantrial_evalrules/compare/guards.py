@@ -16,6 +16,7 @@ from spantrial_evalrules.compare.options import Options
 from spantrial_evalrules.compare.series import Observed, Series, measure_series
 from spantrial_evalrules.compare.significance import paired_cases
 from spantrial_evalrules.compare.unpaired import equally_weighted, unpaired
+from spantrial_evalrules.report.guard_wording import TOO_FEW_TRACES
 from spantrial_evalrules.report.results import Guard, GuardStatus
 from spantrial_evalrules.stats.arrays import Floats, mean
 from spantrial_evalrules.stats.decision import RESIDUE, min_units
@@ -130,11 +131,14 @@ def _why_undecided(series: Series, limit: Limit, found: Estimates, needed: int, 
     prices = "; `spantrial prices` sets a model's price" * (limit.measure == "cost")
     for side in [series.b] if limit.kind == "level" else [series.b, series.a]:
         if not len(side.rows) and not len(side.run.table.waiting) and len(side.run.table):
+            tokens = side.run.table.measures.get("tokens")
+            if limit.measure in SPENDING and tokens is not None and not (tokens > 0).any():
+                return f"no trace of {side.run.table.label} has a model call with its tokens"
             return f"no trace of {side.run.table.label} has its {limit.measure}{prices}"
     if abs(gap) > UNKNOWN_ALLOWED:
         return f"{abs(gap):.0%} of the traces of {b if gap > 0 else a} lack their {limit.measure}{prices}"
     if found.units < needed or (limit.quantile and found.b.high == inf):
-        return "there are too few traces to bound it"
+        return TOO_FEW_TRACES
     if limit.kind == "relative" and not found.a.value:
         return f"it is 0 in {a}, so no percentage of it can hold; give the limit as an amount, such as +1pt"
     return ""

@@ -114,6 +114,12 @@ def _skipped(series: Series, *, paired: bool) -> tuple[float, float]:
     return max(gap, 0) * a_verdicts, max(-gap, 0) * b_verdicts
 
 
+def unscored_shares(series: Series) -> list[float]:
+    """Of each side, while B ran."""
+    sides = _together(series.a, series.b)
+    return [len(s.unscored) / max(len(s.unscored) + len(s.rows) + len(s.absent), 1) for s in sides]
+
+
 def _together(a: Observed, b: Observed) -> tuple[Observed, Observed]:
     """A while B ran, if that is enough of A to go by."""
     a_start, b_start = a.run.table.start, b.run.table.start

@@ -70,5 +70,8 @@ def _cutoff(run: Keyed, pause: float, young: Bools | None) -> Cutoff:
     ended = np.searchsorted(np.sort(run.start[~recent]), times)
     best = int(np.argmax(ended - HELD_BACK_BY_ONE * np.arange(len(times))))
     later = len(opened) - best + int(ended[-1] - ended[best])
+    # A conversation that waits to be judged again is among the run's too.
+    waiting = np.asarray(run.table.waiting)
+    later -= int(np.isin(waiting[waiting >= times[best]], run.start).sum())
     early = run.start < times[best] if young is None else (run.start < times[best]) & ~young
     return Cutoff(early[run.session], best, later)

@@ -12,6 +12,7 @@ from spantrial_evalrules.compare.missing import sensitivity_check
 from spantrial_evalrules.compare.open_sessions import Cutoff, before_cutoffs, cutoffs
 from spantrial_evalrules.compare.options import RULE_METRICS, Options
 from spantrial_evalrules.compare.sample_size import small_sample_advice, too_few
+from spantrial_evalrules.compare.score_faults import not_yet_judged, score_fault
 from spantrial_evalrules.compare.series import Series
 from spantrial_evalrules.compare.unpaired import Unpaired, unpaired
 from spantrial_evalrules.durations import duration_text
@@ -102,7 +103,7 @@ def _second_p(measured: Measured, second: Effect | None) -> float:
 def _measure(matched: Match, series: Series, ends: tuple[Cutoff, Cutoff], options: Options) -> Measured:
     series, young, delay, any_score = maturity(series)
     pairs, too_recent = paired_cases(matched, series, options), 0
-    refusal = _refusal(matched, series)
+    refusal = _refusal(matched, series) or (not_yet_judged(series) if young else "")
     if young and not refusal and (young[0].any() or young[1].any()):
         ends = cutoffs(matched, young)
         series, too_recent = before_cutoffs(series, ends), ends[0].later + ends[1].later
@@ -110,11 +111,8 @@ def _measure(matched: Match, series: Series, ends: tuple[Cutoff, Cutoff], option
         refusal = _too_young(series, young, delay)
     elif pairs is None and not refusal:
         series, too_recent, delay = before_cutoffs(series, ends), ends[0].later + ends[1].later, 0
-    if not (refusal or any_score):
-        refusal = (
-            f"no score named {series.spec.config['score']} has come for these sessions; "
-            "`spantrial scores` lists those that have"
-        )
+    if young and not refusal:
+        refusal = score_fault(series, any_score=any_score, of_pass_rate=options.metric == "pass_rate")
     measured = _test(matched, series, pairs, options) if not refusal else None
     means = Effect(a_mean=mean(series.a.values), b_mean=mean(series.b.values))
     return replace(

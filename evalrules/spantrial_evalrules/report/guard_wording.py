@@ -6,6 +6,8 @@ from spantrial_evalrules.report.blocks import Table
 from spantrial_evalrules.report.results import Findings, Guard
 from spantrial_evalrules.report.wording import NONE, Figures, percent
 
+TOO_FEW_TRACES = "there are too few traces to bound it"
+
 
 def guard_table(comparison: Findings) -> Table:
     sides = comparison.a.label, comparison.b.label

@@ -5,7 +5,7 @@ from math import isnan
 from typing import NamedTuple
 
 from spantrial_evalrules.durations import duration_text
-from spantrial_evalrules.report.guard_wording import guard_grounds
+from spantrial_evalrules.report.guard_wording import TOO_FEW_TRACES, guard_grounds
 from spantrial_evalrules.report.results import EvalCompareRuleDelta, Findings, Side, Significance
 from spantrial_evalrules.report.wording import Figures, counted, lead_rule, percent
 from spantrial_evalrules.stats.decision import EXIT_CODES, Decision
@@ -22,6 +22,7 @@ GROUPS_NAMED = 3
 RULES_NAMED, SHARES_NAMED = 3, 6
 DAYS_FROM_HOURS = 48
 VISIBLE_GAP = 0.01
+FEW_RECENT = 0.02  # as a share of the units; so few more sessions will not mend another fault
 
 
 class Sentence(NamedTuple):
@@ -75,6 +76,10 @@ def alarms(comparison: Findings) -> Iterator[str]:
         for guard in comparison.guards:
             if guard.status == "broken":
                 yield f"It also breaks the guard {guard.guard}: {guard_grounds(guard)}."
+    elif rule and EXIT_CODES[rule.significance.verdict] == 2:
+        for guard in comparison.guards:
+            if guard.reason and guard.reason != TOO_FEW_TRACES:
+                yield f"The guard {guard.guard} is undecided too: {guard.reason}."
     if comparison.split and comparison.split.mismatch and comparison.verdict == "regression":
         yield f"The split is off, which may skew the figures: {comparison.split.mismatch}."
     for group in comparison.worse_groups[:GROUPS_NAMED]:
@@ -197,9 +202,10 @@ def _next_step(comparison: Findings, result: Significance) -> str:
         return "run the versions side by side, since periods alone differ by more than the threshold"
     if comparison.sessions_needed:
         return f"wait for about {counted(comparison.sessions_needed, f'more {result.unit}')}"
-    if result.too_recent and result.score_delay_seconds:
+    worth_the_wait = result.too_recent > FEW_RECENT * result.units * bool(result.reason)
+    if worth_the_wait and result.score_delay_seconds:
         return "wait for the scores of the young sessions"
-    if result.too_recent and comparison.drift:
+    if worth_the_wait and comparison.drift:
         return "wait for the open sessions to end"
     if comparison.next_command:
         return "recheck the tasks below" if comparison.recheck else "take the step below"

@@ -147,7 +147,8 @@ def _grounds(comparison: Findings) -> Iterator[str]:
         if rule.significance.reason:
             reasons.setdefault(rule.significance.reason, []).append(rule.rule_name)
     for reason, names in reasons.items():
-        yield f"{', '.join(names) if several else 'why'}: {reason}"
+        decides = not several and lead and lead.significance.verdict == comparison.verdict
+        yield f"{'why' if decides else ', '.join(names)}: {reason}"
     if not comparison.per_rule:
         yield "why: neither run has a rule"
     for note in comparison.notes:

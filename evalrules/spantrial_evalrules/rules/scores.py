@@ -1,17 +1,20 @@
 """A rule made of feedback or a later event."""
 
+import re
 from dataclasses import KW_ONLY, dataclass
 from datetime import UTC, datetime, timedelta
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 from spantrial_evalrules.durations import EXAMPLES, LONGEST_SECONDS, duration_text, parse_duration
 from spantrial_evalrules.errors import InvalidInput
 from spantrial_evalrules.rules.base import Rule
 from spantrial_evalrules.rules.results import DEFAULT_THRESHOLD
 from spantrial_evalrules.trace import ReceivedScore, Session, Trace
-from spantrial_evalrules.verdict import DELAY, Level, Verdict
+from spantrial_evalrules.verdict import DELAY, LATE, Level, Verdict
 
 _TRUTH = {"true": True, "yes": True, "false": False, "no": False}
+_OPTION = re.compile(r"[\s,;]+(\w+)\s*=\s*")
+_AT_LEAST = re.compile(r"(.*?)\s*>=\s*(.+)")
 
 
 @dataclass(frozen=True)
@@ -54,6 +57,7 @@ class Score(Rule):
         scores = [score for score in subject.scores if score.name == self.score]
         if last.purpose != "production" and not scores:
             return Verdict(status="unscored", reason=f"nobody scores a {last.purpose}")
+        latest = scores[-1] if scores else None
         if isinstance(self.within, float) and last.start_time and last.purpose == "production":
             deadline = last.start_time + timedelta(milliseconds=last.duration_ms, seconds=self.within)
             if deadline > datetime.now(UTC):
@@ -62,26 +66,49 @@ class Score(Rule):
         if scores:
             return self._judge(scores[-1])
         passed = None if self.absent == "unscored" else self.absent == "pass"
+        if latest and isinstance(self.within, float):
+            reason = f"{self.score} came after more than {duration_text(self.within)}"
+            return Verdict(passed, reason=reason, metrics={LATE: latest.delay_seconds})
         return Verdict(passed, reason=f"no score named {self.score} has come")
 
     def _judge(self, score: ReceivedScore) -> Verdict:
         value, metrics = score.value, {DELAY: score.delay_seconds}
-        said = f"{self.score} is {score.label or f'{value:g}'}" + (
-            f": {score.comment}" if score.comment else ""
-        )
+        found = f"{self.score} is {score.label or f'{value:g}'}"
+        said = f"{found}: {score.comment}" if score.comment else found
         if isinstance(self.good, list):
             given = (score.label or f"{value:g}").strip().casefold()
             return Verdict(
                 given in {each.strip().casefold() for each in self.good}, None, said, metrics=metrics
             )
         if value is None:
-            return Verdict(status="error", reason=f"{said}; name the labels that pass with good=")
+            return Verdict(status="error", reason=f"{found}; name the labels that pass with good=")
         if value > 1 and self.good and self.threshold is None:
-            return Verdict(status="error", reason=f"{said}; give the lowest value that passes as threshold=")
+            return Verdict(status="error", reason=f"{found}; give the lowest value that passes as threshold=")
         threshold = DEFAULT_THRESHOLD if self.threshold is None else self.threshold
         on_the_unit_scale = 0 <= value <= 1 and 0 < threshold < 1
         quality = (value if self.good else 1 - value) if on_the_unit_scale else None
         return Verdict((value >= threshold) == self.good, quality, said, metrics=metrics | {"value": value})
+
+
+def score_options(text: str) -> dict[str, Any]:
+    """The options in one line, such as `reopened good=false within=24h` or `stars>=4`."""
+    name, *pairs = _OPTION.split(text.strip())
+    if bounded := _AT_LEAST.fullmatch(name):
+        name, pairs = bounded[1], ["threshold", bounded[2], *pairs]
+    if set(name) & set("<>="):
+        raise InvalidInput(
+            f"{text!r} is not a score's rule; write stars>=4, or 'effort good=false threshold=3'."
+        )
+    options: dict[str, Any] = {"score": name.strip("'\"")}
+    for key, given in zip(pairs[::2], pairs[1::2], strict=True):
+        value = (
+            [each.strip(" '\"") for each in given.split(",")]
+            if key == "good" and "," in given
+            else given.strip("'\"")
+        )
+        if options.setdefault(key, value) != value:
+            raise InvalidInput(f"{name}: {key} is given more than once, with different values; keep one.")
+    return options
 
 
 def _seconds(within: object, name: str) -> float:

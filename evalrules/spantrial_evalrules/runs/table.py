@@ -83,6 +83,8 @@ class RunTable:
     session_keys: Callable[[], tuple[Ints, Ints]] | None = None
     as_of: float | None = None  # when it was read, if conversations may have gone on since
     scored_at: float | None = None  # of production traffic, the time by which its verdicts knew every score
+    # Read on demand: for each name of a stored score, how many since its first trace have no trace.
+    unmatched_scores: Callable[[], dict[str, int]] | None = None
     split: Split | None = None  # if it sent traffic to both runs' versions at once
     split_key: Ints | None = None  # 0 on traffic outside that split
     waiting: Sequence[float] = ()  # the starts of conversations that have not been scored yet

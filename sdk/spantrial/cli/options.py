@@ -1,7 +1,6 @@
 """Options that several commands share."""
 
 import functools
-import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -151,11 +150,15 @@ def _load_rules(_: click.Context, __: click.Parameter, sources: Sequence[str]) -
 
 
 def _score_rules(_: click.Context, __: click.Parameter, given: Sequence[str]) -> list[object]:
-    rules: list[object] = []
-    for text in given:
-        name, *pairs = re.split(r"[\s,;]+(\w+)\s*=\s*", text.strip())
-        rules.append({"kind": "score", "score": name} | _once_each(zip(pairs[::2], pairs[1::2], strict=True)))
-    return rules
+    if not given:
+        return []
+    from spantrial_evalrules.errors import InvalidInput
+    from spantrial_evalrules.rules.scores import score_options
+
+    try:
+        return [{"kind": "score"} | score_options(text) for text in given]
+    except InvalidInput as error:
+        raise click.BadParameter(str(error)) from None
 
 
 rule_files_option = click.option(
@@ -172,7 +175,7 @@ def rule_options(command: Command) -> Command:
         metavar="NAME",
         multiple=True,
         callback=_score_rules,
-        help="A score as a rule, such as thumbs or 'reopened good=false absent=pass within=24h'.",
+        help="A score as a rule, such as 'stars>=4' or 'reopened good=false absent=pass within=24h'.",
     )
     @rule_files_option
     @click.option(

@@ -1,5 +1,7 @@
 """`spantrial scores`."""
 
+from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING
 
 import click
@@ -8,9 +10,12 @@ from spantrial.cli import CANNOT_TELL
 from spantrial.cli.options import comma_separated, format_option, named_values, store_options
 
 if TYPE_CHECKING:
+    import pyarrow as pa
+
     from spantrial_collector.ingest.scores.reading import ReadOptions
 
 _PROBLEMS_SHOWN = 10
+_CLOCK_SKEW = timedelta(minutes=5)
 
 
 @click.group("scores", invoke_without_command=True)
@@ -74,7 +79,6 @@ def import_files(
     A row has a trace_id, session_id or user_id, and either a name and a value or a column for each score.
     Importing a file twice changes nothing. If a row cannot be used, the rest are stored and it exits 2.
     """
-    from datetime import UTC
     from zoneinfo import ZoneInfo
 
     from spantrial.client import refuse_archive
@@ -116,6 +120,8 @@ def _import(path: str, options: "ReadOptions", hash_key: str | None) -> bool:
         click.echo(one_line(f"  Names: {listing(found.table['name'].unique().to_pylist())}.", 500))
     if stored.unmatched:
         click.echo(f"  With no stored trace so far: {stored.unmatched:,}. They count once it arrives.")
+    for remark in _about_times(found.table["time"]):
+        click.echo(f"  {remark}")
     if found.unread:
         click.echo(one_line(f"  Columns left out: {listing(found.unread)}.", 500))
     for place, why in found.problems[:_PROBLEMS_SHOWN]:
@@ -123,3 +129,16 @@ def _import(path: str, options: "ReadOptions", hash_key: str | None) -> bool:
     if (more := len(found.problems) - _PROBLEMS_SHOWN) > 0:
         click.echo(one_line(f"Error: {path}: {counted(more, 'more row')} cannot be used."), err=True)
     return not found.problems
+
+
+def _about_times(times: "pa.ChunkedArray") -> Iterator[str]:
+    """A wrong time goes unnoticed, and decides which score stands and whether it is `within` a rule's."""
+    import pyarrow.compute as pc
+
+    if times.null_count:
+        yield (
+            f"With no time, so counted from their first import: {times.null_count:,}. "
+            "--field time=COLUMN names a column of times."
+        )
+    if ahead := pc.sum(pc.greater(times, datetime.now(UTC) + _CLOCK_SKEW)).as_py():
+        yield f"Dated in the future: {ahead:,}. Check --timezone, and the order of day and month."

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Literal, get_args
 from spantrial.tracing.context import active, replay_hook
 from spantrial.tracing.context.block import Block, ScopeBlock
 from spantrial.tracing.context.current import get_current
-from spantrial.tracing.context.scope import Tags, TraceScope, agent_scope, as_id
+from spantrial.tracing.context.scope import Tags, TraceScope, agent_scope, as_id, as_subject_id
 from spantrial.tracing.context.span import Attributes, RecordingSpan
 from spantrial_collector.ingest import attributes as attr
 from spantrial_collector.ingest.tags import TAG_LIMIT, tag_text
@@ -96,7 +96,8 @@ def conversation(id: object, user_id: object = None, *, tags: TagValues | None =
         user_id: Whose session it is.
         tags: Such as `{"plan": "pro"}`, for `by=`, scopes and SQL. They add to those of enclosing blocks.
     """
-    return ScopeBlock(TraceScope(conversation_id=as_id(id), user_id=as_id(user_id), tags=_as_tags(tags)))
+    scope = TraceScope(conversation_id=as_subject_id(id), user_id=as_subject_id(user_id), tags=_as_tags(tags))
+    return ScopeBlock(scope)
 
 
 def case(id: object) -> ScopeBlock:
@@ -142,7 +143,7 @@ def end_conversation(id: object = None) -> None:
     if active.pipeline is None:
         return
     current = get_current()
-    scope = TraceScope(conversation_id=as_id(id)).over(active.scope_in(current, None))
+    scope = TraceScope(conversation_id=as_subject_id(id)).over(active.scope_in(current, None))
     if scope.conversation_id is None:
         warn_once("end", "st.end_conversation needs an id when it is called outside st.conversation")
     else:

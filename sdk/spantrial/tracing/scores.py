@@ -8,7 +8,7 @@ from opentelemetry.context import Context
 from spantrial.tracing import lifecycle
 from spantrial.tracing.context import active, replay_hook
 from spantrial.tracing.context.current import get_current
-from spantrial.tracing.context.scope import TraceScope, as_id
+from spantrial.tracing.context.scope import TraceScope, as_id, as_subject_id
 from spantrial.tracing.context.span import RecordingSpan
 from spantrial.tracing.report import warn_once
 from spantrial_collector.ingest import attributes as attr
@@ -45,7 +45,7 @@ def score(
         time: When it happened, if not now: a datetime, ISO 8601 text, or seconds since 1970.
     """
     try:
-        given = _Subject(_trace_id(trace_id), as_id(session_id), as_id(user_id))
+        given = _Subject(_trace_id(trace_id), as_subject_id(session_id), as_subject_id(user_id))
         _send(name, value, given, comment, time)
     except Exception as error:
         warn_once(f"score {type(error).__name__}", f"a score is not recorded: {error}")
@@ -72,17 +72,17 @@ def outcome(
         comment: Free text, which goes through the masks.
         time: When it became known, if not now: a datetime, ISO 8601 text, or seconds since 1970.
     """
-    if not _is_truth_value(succeeded):
+    if (truth := _truth(succeeded)) is None:
         kind = type(succeeded).__name__
         warn_once("outcome value", f"st.outcome takes True or False; this {kind} is ignored")
         return
     if trace_id is session_id is user_id is None and (span := _open_span(get_current())):
-        span.attributes[attr.OUTCOME] = bool(succeeded)
+        span.attributes[attr.OUTCOME] = truth
         if comment is time is None:
             return
     score(
         attr.OUTCOME_SCORE,
-        bool(succeeded),
+        truth,
         trace_id=trace_id,
         session_id=session_id,
         user_id=user_id,
@@ -158,8 +158,10 @@ def _trace_id(given: object) -> str | None:
     return text and hex_id(text, TRACE_ID_DIGITS)
 
 
-def _is_truth_value(value: object) -> bool:
+def _truth(value: object) -> bool | None:
+    """Text such as "no" counts, since it does from a file or over HTTP."""
     try:
-        return value in (True, False)
+        given = score_number(value) if isinstance(value, str) else value
+        return bool(given) if given in (True, False) else None
     except Exception:
-        return False
+        return None

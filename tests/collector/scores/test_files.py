@@ -61,7 +61,10 @@ def test_it_counts_what_it_did_and_a_second_import_changes_nothing(load, monkeyp
     assert load(text) == (
         0,
         "FILE: 4 scores (3 new, 1 replaced by a later row)\n  Names: reopened.\n"
-        "  With no stored trace so far: 2. They count once it arrives.\n  Columns left out: email.\n",
+        "  With no stored trace so far: 2. They count once it arrives.\n"
+        "  With no time, so counted from their first import: 4. "
+        "--field time=COLUMN names a column of times.\n"
+        "  Columns left out: email.\n",
     )
     before = rows("from stored_scores order by score_id")
     assert "3 already stored" in load(text)[1] and rows("from stored_scores order by score_id") == before
@@ -69,6 +72,20 @@ def test_it_counts_what_it_did_and_a_second_import_changes_nothing(load, monkeyp
     store_traces(1, first=2, session="b")
     [counts] = json.loads(command("scores", "--format", "json").output)
     assert list(counts.values())[:5] == ["reopened", 3, 2, 1, 0.6667]
+
+
+def test_grouped_thousands_and_an_undefined_id_are_read(load):
+    rows = ['undefined,a,"1,234.5"', 'undefined,b,"1.234,5"', ",c,1 234.5", ',d,"-1,001,234.5"']
+    assert load("\n".join(["trace_id,session_id,refund", *rows]))[0] == 0
+    assert scores("trace_id, value") == [(None, -1_001_234.5), *[(None, 1234.5)] * 3]
+
+
+def test_it_names_what_is_wrong_with_a_value_a_time_or_the_header(load):
+    output = load("session_id,stars,time\na,4,2099-01-01\nb,5,2020-01-01 09:30 EST\nc,good,\nd,3,\n")[1]
+    assert "Dated in the future: 1." in output and "import with --timezone" in output
+    assert "line 4: stars is 'good', where most are numbers" in output
+    with pytest.raises(InvalidInput, match="trace_id or session_id or user_id"):
+        load("Ticket,stars\n1,4\n")
 
 
 def test_a_bad_row_is_named_by_its_line_and_the_rest_are_stored(load):
@@ -88,8 +105,8 @@ def test_a_bad_row_is_named_by_its_line_and_the_rest_are_stored(load):
     assert scores("session_id, label, comment") == [("a", None, "two\nlines"), ("f", "rude", None)]
     code, output = load('{"user_id": 1, "n": 1}\n{"user_id": 2, "n"\n[]\n')
     assert code == 2 and "line 2: not valid JSON" in output and "line 3: expected an object" in output
-    assert "line 4: the value is text" in load("session_id,thumbs\na,up\nb,up\nc,maybe\n")[1]
-    assert "line 4: the value is text" in load("user,name,value\na,n,1\nb,n,2\nc,n,about 3\n")[1]
+    assert "line 4: thumbs is 'maybe'" in load("session_id,thumbs\na,up\nb,up\nc,maybe\n")[1]
+    assert "line 4: n is 'about 3'" in load("user,name,value\na,n,1\nb,n,2\nc,n,about 3\n")[1]
 
 
 def test_other_headings(load):

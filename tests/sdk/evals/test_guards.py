@@ -61,6 +61,7 @@ def test_a_guard_is_read_as_people_write_it(text, meaning):
         ("speed<=2s", "no measure 'speed'"),
         ("cost<=2s", "not in s"),
         ("p95<=1,5s", "decimals with a point"),
+        ("p95<=2", "as in p95<=2s or p95<=2ms"),
         ("error_rate<=5", "below 1"),
         ({"cost": 0.1}, "must be a list"),
     ],

@@ -1,18 +1,27 @@
 """Rules made of scores and outcomes that come later."""
 
+from dataclasses import replace
 from datetime import timedelta
 
 import numpy as np
 import pytest
 
 import spantrial as st
+from spantrial.client import service
+from spantrial.rules import Score
+from spantrial_collector.evaluation.monitors.operations import attach_monitor
+from spantrial_evalrules.compare.engine import compare
 from spantrial_evalrules.errors import InvalidInput
 from spantrial_evalrules.rules import as_rules
+from spantrial_evalrules.verdict import DELAY
+from testkit.run_tables import rule as rule_column
+from testkit.run_tables import run as run_table
 from tests.support.monitors import AGENT, OUTCOME, caught_up, eventually, now, verdicts
 from tests.support.otlp import agent_trace, score
 from tests.support.store import command, store_spans
 
 HOUR, DAY = 3_600, 86_400
+ARRAYS = "rows", "status", "passed", "score"
 REOPENED = st.rules.Score("reopened", good=False, absent="pass", within="24h")
 
 
@@ -30,9 +39,9 @@ def sessions(version, starts, name=None, scored=lambda n: None, **fields):
     store_spans(spans)
 
 
-def compared(rule):
+def compared(rule, **options):
     runs = (st.evals.run({"agent_id": AGENT}, agent_version=v, rules=[rule]) for v in ("v1", "v2"))
-    return st.evals.compare(*runs)
+    return st.evals.compare(*runs, **options)
 
 
 def judged(rule, *scores):
@@ -141,6 +150,83 @@ def test_a_score_that_never_came_clears_nothing():
         result = st.evals.compare(*runs)
         assert result.exit_code == 2
         assert "no score named reopened has come" in str(result)
+
+
+@pytest.mark.parametrize(
+    ("rule", "sent", "cause"),
+    [
+        (Score("effort", good=False), lambda n: 1 + n % 5, "no session of either version passes"),
+        (Score("csat", threshold=80), lambda n: n % 10 / 10, "check good= and threshold="),
+        (Score("reopened", good=False), lambda n: n % 2 or None, 'give absent="pass"'),
+        (Score("reopened", absent="pass"), lambda n: n % 2 or None, "give good=False"),
+        (Score("stars"), lambda n: 1 + n % 5, "since stars is 2; give the lowest value that passes"),
+        ("task_completion_rate", lambda n: None if n % 2 else 0, "send the successes too"),
+    ],
+)
+def test_a_rule_that_cannot_tell_good_scores_from_bad_clears_nothing(rule, sent, cause):
+    def scored(n):
+        return None if sent(n) is None else (sent(n), HOUR)
+
+    for version in "v1", "v2":
+        sessions(version, np.linspace(3 * DAY, DAY, 80), getattr(rule, "score", "outcome"), scored)
+    result = compared(rule, threshold=0.3)
+    assert result.exit_code == 2
+    assert cause in str(result).splitlines()[0]
+
+
+def test_a_version_whose_ids_match_no_ticket_is_not_flawless():
+    ago = np.linspace(4 * DAY, 2 * DAY, 100)
+    sessions("v1", ago, "reopened", lambda n: n % 4 == 0 and (1, HOUR))
+    sessions("v2", ago + 1)
+    assert compared(REOPENED).verdict == "improvement"
+    store_spans(score("reopened", 1, at=now() - 3 * DAY, session=f"#v2-{n}") for n in range(40))
+    result = compared(REOPENED)
+    assert result.exit_code == 2
+    assert "has reached v2; check the ids of the 40 scores" in str(result)
+
+
+def test_the_report_says_what_became_of_scores_that_do_not_count():
+    for version in "v1", "v2":
+        sessions(version, np.linspace(4 * DAY, 3 * DAY, 40), "reopened", lambda n: n % 2 and (1, 2 * DAY))
+    late = str(compared(REOPENED))
+    assert "within 24 hours; check the scores' time zone" in late
+    assert "20 scores of v1 and 20 of v2 came over 24 hours after their session" in late
+    assert "there are scores named reopened" in str(compared(Score("Re-opened")))
+
+
+def test_sessions_from_before_the_candidate_began_are_no_gap_in_answers():
+    def answered(n):
+        return n % 2 and (n % 3 > 0, HOUR)
+
+    sessions("v1", np.linspace(6 * DAY, DAY, 200), "thumbs", lambda n: n >= 120 and answered(n))
+    sessions("v2", np.linspace(3 * DAY, DAY, 80), "thumbs", answered)
+    assert "may skew" not in str(compared(Score("thumbs")))
+
+
+def test_sessions_that_a_monitor_is_judging_are_counted_once():
+    start, config = np.arange(100.0), {"score": "thumbs", "within": 49.5}
+
+    def bucket(first, judged):
+        column = rule_column(np.ones(100), kind="score", config=config, metrics={DELAY: np.zeros(100)})
+        column = column if judged else replace(column, metrics={}, **dict.fromkeys(ARRAYS, np.empty(0, int)))
+        keys = np.arange(first, first + 100)
+        return run_table(
+            keys, column, trace=keys, start=start, scored_at=100.0, waiting=start[60:], live=True
+        )
+
+    assert compare(bucket(0, True), bucket(100, True)).per_rule[0].significance.too_recent == 2 * 49
+    assert "still being judged" in str(compare(bucket(0, True), bucket(100, False)))
+
+
+def test_a_rule_in_one_line_is_the_same_on_the_command_line_and_over_the_api():
+    lines = {
+        "stars>=4": Score("stars", threshold=4),
+        "'Ticket state' good=solved, closed": Score("Ticket state", good=["solved", "closed"]),
+    }
+    for line, rule in lines.items():
+        assert command("monitors", "attach", rule.name, "--score", line).exit_code == 0
+        assert service().call(attach_monitor, rule.name, [f"score:{line}"]).rules == [rule.spec]
+    assert "write stars>=4" in command("monitors", "attach", AGENT, "--score", "stars<4").output
 
 
 def test_sessions_from_before_scores_were_sent_and_after_they_stopped_are_no_passes():

@@ -34,6 +34,24 @@ def test_a_late_outcome_is_a_score_and_adds_no_turn():
     assert rows("select turns, outcome from sessions")[0]["turns"] == value("select count(*) from spans") == 1
 
 
+def test_ids_and_outcomes_from_a_data_frame_find_their_session():
+    st.init(agent_name="support")
+    for ticket, user in (7, 1.0), (8.0, float("nan")):
+        with st.conversation(ticket, user_id=user):
+            answer("refund me")
+    st.outcome("No", session_id=np.float64(7))
+    st.outcome("yes", session_id=8)
+    st.outcome("perhaps", session_id=8)
+    st.score("thumbs", 1, session_id=float("nan"), user_id=1)
+    assert [
+        tuple(row.values()) for row in rows("select session_id, user_id, outcome from sessions order by 1")
+    ] == [
+        ("7", "1", False),
+        ("8", None, True),
+    ]
+    assert scores("session_id, user_id")[2:] == [(None, "1")]
+
+
 def test_with_no_id_it_scores_the_current_trace_even_after_its_end(tracing):
     ended = threading.Event()
 

@@ -77,6 +77,11 @@ def load_run(database: Database, run: Run, label: str, options: Options, split: 
         found = database.read(sql_file(__file__, "session_keys"), params)
         return to_numpy(found["conversation_key"]), to_numpy(found["session_key"])
 
+    @cache
+    def unmatched_scores() -> dict[str, int]:
+        rows = database.rows(sql_file(__file__, "unmatched_scores"), {"since": facts["started"]})
+        return {row["name"]: row["unmatched"] for row in rows}
+
     return RunTable(
         label=label,
         trace=traces["trace_key"],
@@ -96,6 +101,7 @@ def load_run(database: Database, run: Run, label: str, options: Options, split: 
         session_keys=session_keys if is_traffic else None,
         as_of=as_of,
         scored_at=_scored_at(run) if is_traffic else None,
+        unmatched_scores=unmatched_scores,
         split=split,
         split_key=split_key,
         waiting=list(waiting),

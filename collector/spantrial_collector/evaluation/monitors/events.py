@@ -45,7 +45,7 @@ def alert_body(alert_id: str, event: str, monitor: Stored, result: Comparison) -
         "id": alert_id,
         "event": event,
         # Chat services show `text`, and read what is in angle brackets as a link or a mention.
-        "text": text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;"),
+        "text": text.replace("<=", "≤").replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;"),
         "monitor": monitor.name,
         "agent_id": monitor.agent_id,
         "a": a,

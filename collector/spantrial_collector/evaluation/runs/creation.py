@@ -19,6 +19,7 @@ from spantrial_collector.store.sql_files import sql_file
 from spantrial_evalrules.errors import InvalidInput, Unavailable, listing
 from spantrial_evalrules.rules import ZERO_CONFIGS, build_rule, current_spec, resolve_method
 from spantrial_evalrules.rules.catalogue import make_rule
+from spantrial_evalrules.rules.scores import score_options
 from spantrial_evalrules.verdict import RuleSpec
 
 # A stray outcome must not change how a busy agent is judged.
@@ -231,4 +232,6 @@ def add_traces(
 
 
 def named_rule(service: Service, name: str) -> RuleSpec:
+    if name.startswith("score:") and name not in service.rules:
+        return make_rule("score", score_options(name.removeprefix("score:"))).spec
     return (service.rules.get(name) or make_rule(name, {})).spec

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, tzinfo
 from functools import partial
+from itertools import zip_longest
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -34,7 +35,6 @@ HEADINGS = {
     "time": ("time", "timestamp", "datetime", "date_time", "created_at", "created", "date", "ts"),
 }
 SUBJECTS = ("trace_id", "session_id", "user_id")
-_STRAY_TEXT = "the value is text, where most of that name are numbers, or yes and no"
 _LONG_FORM = ("name", "value", "label")
 _NO_TEXT = pa.scalar(None, pa.string())
 _BLANK = pa.array(cells.BLANK, pa.string())
@@ -80,7 +80,9 @@ def read_scores(sheet: Sheet, options: ReadOptions) -> Scores:
 
 
 def read_score_file(path: FilePath, options: ReadOptions) -> Scores:
-    sheet = read_sheet(path, [heading for name in SUBJECTS for heading in options.headings(name)])
+    # Each subject's usual heading comes first, since an error names only the first few.
+    headings = zip_longest(*map(options.headings, SUBJECTS))
+    sheet = read_sheet(path, [heading for each in headings for heading in each if heading])
     try:
         return read_scores(sheet, options)
     except InvalidInput as error:
@@ -156,7 +158,7 @@ class _Reader:
         if not (self._options.scores or self._options.needs_values):
             is_text = pc.and_(pc.is_valid(text), pc.and_(pc.is_null(value), pc.is_null(label)))
             is_stray = pc.and_(is_text, pc.is_in(name, _mostly_numbers(name, value, is_text)))
-            value_faults = pc.coalesce(value_faults, _where(is_stray, _STRAY_TEXT))
+            value_faults = pc.coalesce(value_faults, _stray_texts(name, pc.if_else(is_stray, text, _NO_TEXT)))
         is_outcome = pc.equal(name, pa.scalar(attr.OUTCOME_SCORE, pa.string()))
         is_odd = pc.and_(is_outcome, pc.invert(pc.is_in(value, pa.array([0, 1], pa.float64()))))
         faults = pc.coalesce(faults, value_faults, _where(is_odd, "an outcome must be true or false"))
@@ -213,6 +215,11 @@ def _mostly_numbers(name: pa.Array, value: pa.Array, is_text: pa.Array) -> pa.Ar
         for rows in (pc.is_valid(value), is_text)
     )
     return pa.array([each for each, count in texts.items() if numbers.get(each, 0) > count], pa.string())
+
+
+def _stray_texts(name: pa.Array, text: pa.Array) -> pa.Array:
+    shown = pc.utf8_slice_codeunits(text, 0, 40)
+    return pc.binary_join_element_wise(name, " is '", shown, "', where most are numbers, or yes and no", "")
 
 
 def _where(condition: pa.Array, fault: str) -> pa.Array:

@@ -20,6 +20,7 @@ _CLOCK = re.compile(
     r"(Z|UTC|GMT)?(?: ?([+-]\d\d(?::?\d\d)?))?(?: UTC| \(.*\))?$",
     re.IGNORECASE,
 )
+_NAMED_ZONE = re.compile(r":\d\d(?: ?[AP]M)? (?:[A-Z]{3,5}(?:[+-]\d\d?)?|\w+/\w+)$")
 _DAY_AND_MONTH = re.compile(r"(\d\d?)([/.-]) ?(\d\d?)\2 ?(\d{4}|\d\d)\b")
 _NOISE = re.compile(
     r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(?:st|nd|rd|th)\b|[\s,./-]", re.IGNORECASE
@@ -55,7 +56,11 @@ def microseconds(text: str, zone: tzinfo, day_first: bool | None, *, late: bool 
     except Rejected:
         raise
     except (ValueError, OverflowError):
-        raise Rejected(f"{text[:40]!r} is not a time; write it as 2027-01-31T09:30:00Z") from None
+        if len(text) <= _LONGEST and _NAMED_ZONE.search(text):  # CST and IST each name several zones
+            advice = "write its zone as +01:00, or leave that out and import with --timezone"
+        else:
+            advice = "write it as 2027-01-31T09:30:00Z"
+        raise Rejected(f"{text[:40]!r} is not a time; {advice}") from None
     return ((moment if moment.tzinfo else moment.replace(tzinfo=zone)) - _EPOCH) // _MICROSECOND
 
 

@@ -60,6 +60,13 @@ def as_id(value: object) -> str | None:
     return None if value is None or value == "" else str(value)
 
 
+def as_subject_id(value: object) -> str | None:
+    """Of a session or a user. pandas makes floats of whole numbers, and NaN of those that are missing."""
+    if isinstance(value, float):
+        return None if value != value else str(int(value) if value.is_integer() else value)
+    return as_id(value)
+
+
 def agent_scope(name: object, version: object, spec: "DecisionSpec | None") -> TraceScope:
     if spec is None:
         return TraceScope(as_id(name), as_id(version))
