@@ -15,6 +15,7 @@ from spantrial_evalrules.verdict import DELAY, LATE, OUTCOME_SCORE
 
 ALIKE_FROM = 20  # so many verdicts that are all alike are more likely the rule's doing than the agent's
 EVENTS_BELOW = 0.9  # a score that fewer sessions than this have may be sent only when something happens
+_CHECK_TIMES = "check the scores' time zone, and give each its time, or it counts from its arrival"
 
 
 def score_fault(series: Series, *, any_score: bool, of_pass_rate: bool) -> str:
@@ -46,6 +47,25 @@ def late_scores(series: Series) -> str:
     )
 
 
+def mostly_late(series: Series, threshold: float) -> str | None:
+    """Why a pass cannot stand, if `within` hides a difference, as it does in a batch that has no times."""
+    if not series.spec.within_seconds:
+        return None
+    sides = _sides(series)
+    late = [int(np.isin(side.rows, grades.column.rows[_with(LATE, grades)]).sum()) for side, grades in sides]
+    a_share, b_share = (count / max(len(side.rows), 1) for count, (side, _) in zip(late, sides, strict=True))
+    if (
+        sum(late) <= sum(_with(DELAY, grades).sum() for _, grades in sides)
+        or abs(b_share - a_share) < threshold
+    ):
+        return None
+    a, b = series.a.run.table.label, series.b.run.table.label
+    return (
+        f"most scores came too late to count, for {a_share:.0%} of {a} and {b_share:.0%} of {b}; "
+        f"{_CHECK_TIMES}; or lengthen within="
+    )
+
+
 def _sides(series: Series) -> list[tuple[Observed, Grades]]:
     return [(series.a, series.a_grades), (series.b, series.b_grades)]
 
@@ -72,25 +92,23 @@ def _unreadable(series: Series) -> str:
 def _none_has_come(series: Series) -> str:
     name, within = _name(series), series.spec.within_seconds
     unmatched = _unmatched(series.a.run.table)
-    said = f"no score named {name} has come for these sessions"
-    if count := unmatched.get(name):
-        return f"{said}; {_check_ids(count)}"
+    said, hints = f"no score named {name} has come for these sessions", []
     if name in unmatched and within:
-        return (
-            f"{said} within {duration_text(within)}; check the scores' time zone, and give each its time, "
-            "or it counts from its arrival"
-        )
+        said += f" within {duration_text(within)}"
+        hints.append(_CHECK_TIMES)
+    if count := unmatched.get(name):
+        hints.append(_check_ids(count))
     spellings = {each.casefold(): each for each in unmatched if each != name}
     if near := get_close_matches(name.casefold(), spellings, 1, 0.8):
-        return f"{said}; there are scores named {spellings[near[0]]}"
-    return f"{said}; `spantrial scores` lists those that have"
+        hints.append(f"there are scores named {spellings[near[0]]}")
+    return "; ".join([said, *(hints or ["`spantrial scores` lists those that have"])])
 
 
 def _one_side_unmatched(series: Series) -> str:
     """A version that writes its ids another way gets no bad news, and would look flawless."""
     sides = _sides(series)
     for (own, own_grades), (other, grades) in sides, sides[::-1]:
-        if _with(DELAY, own_grades).any():
+        if _with(DELAY, own_grades).any() or _with(LATE, own_grades).any():
             continue
         share = _with(DELAY, grades).sum() / max(len(other.rows) + len(other.unscored), 1)
         if share * (len(own.rows) + len(own.unscored)) < SILENT_FROM:

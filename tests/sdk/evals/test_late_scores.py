@@ -194,6 +194,19 @@ def test_the_report_says_what_became_of_scores_that_do_not_count():
     assert "there are scores named reopened" in str(compared(Score("Re-opened")))
 
 
+@pytest.mark.parametrize(("b_every", "exit_code"), [(10, 0), (2, 2)])
+def test_a_batch_with_no_times_hides_no_rise(b_every, exit_code):
+    # Each score is dated by its arrival, so only those of the latest sessions are within the day.
+    ago = np.linspace(3 * DAY, DAY + 60, 100)
+    for version, every in ("v1", 10), ("v2", b_every):
+        sessions(
+            version, ago, "reopened", lambda n, every=every: n % every == every - 1 and (1, ago[n] - HOUR)
+        )
+    result = compared(REOPENED, threshold=0.2)
+    assert result.exit_code == exit_code
+    assert ("most scores came too late to count" in str(result)) == bool(exit_code)
+
+
 def test_sessions_from_before_the_candidate_began_are_no_gap_in_answers():
     def answered(n):
         return n % 2 and (n % 3 > 0, HOUR)
