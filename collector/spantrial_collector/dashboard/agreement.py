@@ -37,6 +37,7 @@ def page(request: PageRequest, run: Run, rule: str, drawn: list[dict[str, Any]])
     [state] = request.rows(sql_file(__file__, "labels_stamp"), {"rule": rule})
     key = run.id, run.pruned, rule, name, *state.values()  # not a stamp: an older answer would mislead
     found = request.cached(_findings, key, None, partial(_find, service, run, rule, name))
+    request.watching = True  # others may be labelling
     disputed = request.paged(DISPUTES_A_PAGE, found.disputed)
     # The verdict on a skipped trace stays hidden, since it may be drawn again.
     answered = [row["trace_id"] for row in drawn if row["passed"] is not None]

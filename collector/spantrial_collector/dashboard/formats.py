@@ -1,5 +1,6 @@
 """How times, amounts and payloads are written on a page. What is unknown is a dash, never 0."""
 
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -90,6 +91,11 @@ def payload(value: object) -> str:
     return clipped(str(value))
 
 
+def one_row(value: object) -> str:
+    """A tool's arguments, without their indentation."""
+    return re.sub(r"\n *", " ", payload(value))
+
+
 def stack_trace(span: Span) -> str:
     """Of the last exception that the span recorded. A long one keeps both ends, where the cause is."""
     holders = [span.attributes, *(event.get("attributes") or {} for event in span.events)]
@@ -112,6 +118,7 @@ FILTERS: dict[str, Callable[..., object]] = {
         clipped,
         clipped_pair,
         payload,
+        one_row,
         stack_trace,
     )
 }

@@ -8,8 +8,9 @@ from spantrial_evalrules.errors import InvalidInput
 
 MOST_WORDS = 64
 SHORTEST_PREFIX = 4  # of an id; a shorter one would match ordinary words
-# A query that uses the conditions selects this as `searched`.
-SEARCHED = "lower(concat_ws(chr(10), input, output, array_to_string(tools, chr(10))))"
+_TEXTS = {"low_input": "input", "low_output": "output", "low_tools": "array_to_string(tools, chr(10))"}
+# The columns that the conditions read. Joining them into one would take up to twice as long.
+SEARCHED = ", ".join(f"lower({text}) as {name}" for name, text in _TEXTS.items())
 
 _WORD = re.compile(r'["“”]([^"“”]+)["“”]|([^\s"“”]+)')
 _HEX = re.compile(r"[0-9a-f]+")
@@ -42,7 +43,8 @@ def search(typed: str, *, ids_only: bool = False) -> Search:
         return [*tests, f"case_id = {given}"]
 
     def in_text(word: str) -> list[str]:
-        return [] if ids_only else [f"contains(searched, {param(each)})" for each in _spellings(word)]
+        spellings = [] if ids_only else map(param, _spellings(word))
+        return [f"contains({column}, {each})" for each in spellings for column in _TEXTS]
 
     whole = in_ids(typed) if words and words != [typed] else []  # an id may have spaces in it
     return Search([f"({' or '.join([*whole, *in_ids(word), *in_text(word)])})" for word in words], params)

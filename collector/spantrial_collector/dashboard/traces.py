@@ -94,6 +94,7 @@ def session(request: PageRequest) -> Response:
     if not (shown := request.paged(TURNS_A_PAGE, [turn["trace_id"] for turn in turns])):
         raise NotFound(f"This session ends at turn {len(turns):,}.")
     request.watching = True
+    judged = [*shown, turns[-1]["trace_id"]]  # a verdict on the session is kept with its last turn
     return request.page(
         "session",
         named=named,
@@ -101,7 +102,7 @@ def session(request: PageRequest) -> Response:
         tags=_tags(turns),
         shown=shown,
         turns=read_traces(request.service, shown),
-        verdicts=latest_verdicts(request.service, shown),
+        verdicts=latest_verdicts(request.service, judged),
         scores=_scores(request, shown, SCORES_OF_A_TURN),
     )
 

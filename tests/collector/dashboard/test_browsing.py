@@ -146,7 +146,7 @@ def test_a_trace_shows_all_that_is_known_of_it_and_takes_a_label(collector, page
     page.goto(collector.url + "/label")
     page.get_by_role("link", name="Next").click()
     expect(page.locator("main h2").last).to_contain_text("run 0")
-    page.get_by_role("link", name="Agreement on 1").click()
+    page.get_by_role("link", name="Agreement (1 labelled)").click()
     expect(page.locator(".verdict")).to_contain_text("Not all drawn at random")
 
     page.set_viewport_size({"width": 380, "height": 700})
@@ -191,6 +191,7 @@ def test_search_and_sessions(collector, page):
     page.keyboard.press("Enter")
     expect(page.get_by_role("search").get_by_role("alert")).to_contain_text("at most 64 words")
 
+    st.evals.wait(st.evals.run({"agent_id": "support-agent"}, zero_configs=["task_completion_rate"]).id)
     page.goto(f"{collector.url}/trace?id={trace_id(165)}")
     page.get_by_role("link", name="Session: turn 66 of 70").click()
     expect(page.get_by_role("link", name="Turn 66")).to_be_in_viewport()
@@ -198,3 +199,4 @@ def test_search_and_sessions(collector, page):
     expect(page.locator("#turn-1")).to_be_visible()
     expect(page.locator("h1")).to_contain_text("failed")
     expect(page.locator(".facts")).to_contain_text("Userlate")
+    expect(page.locator("#verdicts")).to_contain_text("fail task_completion_rate")

@@ -1,7 +1,7 @@
 -- Sessions are chosen and ordered as wholes, by the figures that the list shows. Each is named by its first turn.
 with
 keyed as not materialized (
-    select hash(session_id, agent_id, agent_version, purpose) as session, *, {searched} as searched
+    select hash(session_id, agent_id, agent_version, purpose) as session, *, {searched}
     from stored_traces
     where session_id is not null and {where}
 ),
