@@ -38,9 +38,9 @@ def verdicts_in(service: Service, ids: Sequence[str], run: int) -> list[Row]:
 
 def latest_verdicts(service: Service, ids: Sequence[str]) -> list[Row]:
     """On each trace, each rule's verdict from the newest run that has judged it."""
-    runs, seen = [], set[tuple[str, str]]()
+    runs, seen = [], set[tuple[int, str]]()
     for run in runs_holding(service, ids):
-        if new := {(trace_id, rule) for trace_id in run["judged"] for rule in run["rules"]} - seen:
+        if new := {(key, rule) for key in run["judged"] for rule in run["rules"]} - seen:
             runs.append(run)
             seen |= new
     latest: dict[tuple[str, str], Row] = {}
