@@ -191,7 +191,8 @@ def test_search_and_sessions(collector, page):
     page.keyboard.press("Enter")
     expect(page.get_by_role("search").get_by_role("alert")).to_contain_text("at most 64 words")
 
-    st.evals.wait(st.evals.run({"agent_id": "support-agent"}, zero_configs=["task_completion_rate"]).id)
+    solved = {"name": "solved", "sql": "outcome", "level": "session"}
+    st.evals.wait(st.evals.run({"agent_id": "support-agent"}, rules=[solved]).id)
     page.goto(f"{collector.url}/trace?id={trace_id(165)}")
     page.get_by_role("link", name="Session: turn 66 of 70").click()
     expect(page.get_by_role("link", name="Turn 66")).to_be_in_viewport()
@@ -199,4 +200,4 @@ def test_search_and_sessions(collector, page):
     expect(page.locator("#turn-1")).to_be_visible()
     expect(page.locator("h1")).to_contain_text("failed")
     expect(page.locator(".facts")).to_contain_text("Userlate")
-    expect(page.locator("#verdicts")).to_contain_text("fail task_completion_rate")
+    expect(page.locator("#verdicts")).to_contain_text("fail solved")
