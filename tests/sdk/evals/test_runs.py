@@ -11,11 +11,12 @@ import pytest
 
 import spantrial as st
 from spantrial.client import service
-from spantrial_collector.evaluation.runs import creation, pages
+from spantrial_collector.evaluation.runs import creation, engine, pages
 from spantrial_collector.evaluation.runs.lifecycle import end_run, get_run
 from spantrial_collector.ingest.records import Batch
 from spantrial_collector.store.service import Service
 from testkit.collector import Collector
+from tests.support.judge_server import judge_server
 from tests.support.otlp import agent_trace, span, trace_id
 from tests.support.store import store_spans, store_traces
 
@@ -325,3 +326,13 @@ def test_a_run_leaves_the_garbage_collector_as_it_was():
     before = gc.get_threshold()
     st.evals.run(rules=["no_errors"])
     assert gc.get_threshold() == before
+
+
+def test_a_judge_is_not_asked_again_what_an_unsaved_page_has_asked(monkeypatch):
+    monkeypatch.setattr(pages, "PAGE_TRACES", 2)
+    monkeypatch.setattr(engine, "SAVE_EVERY_SECONDS", math.inf)
+    store_spans([s for n in range(1, 7) for s in agent_trace(n, input="Where is my order?")])
+    with judge_server() as server:
+        judge = st.JudgeConfig("openai:gpt-4o", base_url=server.url)
+        run = st.evals.run(rules=[st.rules.Sentiment(judge=judge)])
+    assert (len(st.evals.verdicts(run)), len(server.requests)) == (6, 1)
