@@ -51,6 +51,7 @@ def unguarded_rises(matched: Match, options: Options) -> list[Guard]:
         _check(matched, limit, options, options.level)
         for limit in WATCHED
         if (limit.measure, limit.quantile) not in covered | {(options.metric, None)}
+        and not (limit.measure == "duration" and matched.b.table.replay)  # it had neither real tools nor load
         and _may_have_risen(matched, limit)
     ]
     return [rise for rise in rises if rise.value > rise.limit and rise.ci_lower > 0]

@@ -14,6 +14,7 @@ T = TypeVar("T", bound=np.generic)
 
 FEWEST_PEOPLE = 6
 COMMON_FROM = 3  # conversations with one opening, from which they may be unrelated
+MIXER = 2654435769  # odd, so that multiplying a key by it loses none of its bits
 PAIRED_FROM = 0.8  # the share of the smaller run that shared cases must cover
 
 
@@ -54,6 +55,8 @@ class Match:
 
 
 def match(a: RunTable, b: RunTable) -> Match:
+    if a.replay or b.replay:
+        a, b = _by_whole_conversation(a), _by_whole_conversation(b)
     a_case, b_case, cases = _joint_codes(a.case, b.case)
     single_turns = np.array_equal(a.turn, a.case) and np.array_equal(b.turn, b.case)
     a_pair, b_pair, pairs = (a_case, b_case, cases) if single_turns else _joint_codes(a.turn, b.turn)
@@ -85,6 +88,19 @@ def match(a: RunTable, b: RunTable) -> Match:
         and (declared or _same_script(*keyed, in_both, both)),
         declared=declared,
     )
+
+
+def _by_whole_conversation(table: RunTable) -> RunTable:
+    """A replay repeats every turn, so conversations that only open alike, as with "Hi", are different cases.
+
+    The key of a last turn stands for all that the user said, and a replay's is that of its original.
+    """
+    sessions = _sessions(table)
+    last = np.zeros(sessions.max(initial=-1) + 1, np.intp)
+    last[sessions] = np.arange(len(table))
+    case = np.where(table.declared, table.case, table.turn[last[sessions]])
+    as_it_was = table.declared | (table.turn == case)
+    return replace(table, case=case, turn=np.where(as_it_was, table.turn, table.turn * MIXER + case))
 
 
 def _same_script(a: Keyed, b: Keyed, in_both: Bools, paired_turns: int) -> bool:

@@ -71,9 +71,7 @@ class Wording:
     def no_group(self) -> str:
         overall = self.found.overall
         if overall and overall.significant:
-            return (
-                "No group of requests stands out: as far as these traces show, the change is spread evenly."
-            )
+            return "No group of requests stands out: the change is spread evenly, or the traces are too few."
         return "No group of requests stands out from chance."
 
     def no_behaviour(self) -> str:

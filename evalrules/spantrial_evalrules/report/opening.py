@@ -80,6 +80,9 @@ def alarms(comparison: Findings) -> Iterator[str]:
         for guard in comparison.guards:
             if guard.reason and guard.reason != TOO_FEW_TRACES:
                 yield f"The guard {guard.guard} is undecided too: {guard.reason}."
+    if rule and comparison.metric == "pass_rate" and _never_passed(rule):
+        a, b = comparison.a.label, comparison.b.label
+        yield f"{b} fixes nothing: like {a}, it never passes {rule.rule_name}."
     if comparison.split and comparison.split.mismatch and comparison.verdict == "regression":
         yield f"The split is off, which may skew the figures: {comparison.split.mismatch}."
     for group in comparison.worse_groups[:GROUPS_NAMED]:
@@ -90,6 +93,10 @@ def alarms(comparison: Findings) -> Iterator[str]:
         yield f"To see why{others}: spantrial explain {comparison.a.run_id} {comparison.b.run_id}"
     for rise in comparison.rises:
         yield f"Note that {guard_grounds(rise)}. A guard such as {rise.guard} would stop that."
+
+
+def _never_passed(rule: EvalCompareRuleDelta) -> bool:
+    return bool(rule.a_total and rule.b_total) and not (rule.a_passed or rule.b_passed or rule.b_errors)
 
 
 def claim(comparison: Findings, verdict: Decision) -> str:
@@ -186,6 +193,8 @@ def _figures(comparison: Findings, rule: EvalCompareRuleDelta) -> str:
     subject = rule.rule_name if several else comparison.metric.replace("_", " ")
     if isnan(result.ci_lower):
         return f"{subject} has no interval"
+    if result.verdict == "inconclusive" and rule.b_errors > rule.a_errors:
+        subject = f"leaving out {counted(rule.b_errors, 'error')} in {comparison.b.label}, {subject}"
     low, high = (write.change(end) for end in sorted([sign * result.ci_lower, sign * result.ci_upper]))
     return (
         f"{subject} went from {write.value(result.a_mean)} to {write.value(result.b_mean)}, a change of "

@@ -51,7 +51,7 @@ def contender_lines(ranking: RankingFindings) -> Iterator[str]:
         yield f"{named[0].label} is the best {sure}."
         return
     yield f"{_joined(ranking.contenders)} cannot be told from the best {sure}."
-    unknown = [each.label for each in named if isnan(each.cost)]
+    unknown = any(isnan(each.cost) for each in named)
     cheapest = next((each for each in named if each.label == ranking.cheapest), None)
     if not cheapest:
         yield "None of these has a known cost."
@@ -63,8 +63,9 @@ def contender_lines(ranking: RankingFindings) -> Iterator[str]:
     elif ranking.recommended not in (None, cheapest.label):
         line += f", but it has not been shown to be both as good as {ranking.recommended} and cheaper"
     yield f"{line}."
-    if unknown:
-        yield f"The cost of {_joined(unknown)} is not known; `spantrial prices` sets a model's price."
+    # A run that has no place lacks more than a price.
+    if unpriced := [each.label for each in named if isnan(each.cost) and each.placed]:
+        yield f"The cost of {_joined(unpriced)} is not known; `spantrial prices` sets a model's price."
 
 
 def method_lines(ranking: RankingFindings) -> Iterator[str]:
@@ -133,6 +134,8 @@ def status(ranking: RankingFindings, standing: Standing) -> str:
     words = ["recommended"] * (standing.label == ranking.recommended)
     if standing.label not in ranking.contenders:
         words.append(f"below {standing.beaten_by[0]}")
+    elif not standing.placed:
+        words.append("not placed")
     elif len(ranking.contenders) == 1:
         words.append("best")
     else:

@@ -74,7 +74,7 @@ def build_rule(spec: RuleSpec, code_rules: Mapping[str, Rule]) -> Rule:
         )
     raise NotFound(
         f"Rule {spec.name!r} is Python code that this process does not have; "
-        "pass it in rules=, or start the collector with --rules FILE."
+        "pass it in rules= (--rules FILE), or start the collector with --rules FILE."
     )
 
 

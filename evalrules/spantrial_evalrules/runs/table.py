@@ -74,6 +74,7 @@ class RunTable:
     measures: Mapping[str, Floats] = field(default_factory=dict)  # duration (ms), tokens, cost (USD)
     sampled_measures: Mapping[str, Floats] | None = None  # of some rows, where `measures` are slow to read
     trials: bool = False  # an offline suite, not traffic
+    replay: bool = False  # its conversations repeat those of another run, with recorded tools
     tasks: Tasks | None = None  # if both runs have them, `align_tasks` makes the cases from these
     segment: Ints | None = None  # positions in `segment_names`
     segment_names: Sequence[str] = ()

@@ -1,5 +1,6 @@
 """`spantrial compare`."""
 
+import shlex
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -65,7 +66,8 @@ def command(
 
         runs = evaluate_versions(names, scope | {"agent_id": agent}, rules, judge, executor)
         names = [run.id for run in runs]
-        click.echo(f"Evaluated, as the runs {' '.join(names)}, which later commands can use.", err=True)
+        shown = shlex.join(str(run.name) for run in runs)
+        click.echo(f"Evaluated, as the runs {shown}, which later commands can use.", err=True)
     try:
         if not ranked:
             return compare_any(names[0], names[1], options)

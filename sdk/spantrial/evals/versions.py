@@ -19,17 +19,23 @@ def evaluate_versions(
     judge: JudgeLike,
     executor: str | None,
 ) -> list[Run]:
-    """A completed run for each, judged by the methods that the first was."""
+    """A completed run for each, named AGENT@VERSION and judged by the methods that the first was."""
     refuse_repeats(versions, versions)
     scopes = [start.checked_scope(scope, version) for version in versions]
     with service().hold() as held:
         for each in scopes:  # a mistyped version must not cost the others' calls to a judge
             held.call(check_scope, each)
     runs: list[Run] = []
-    for each in scopes:
+    for version, each in zip(versions, scopes, strict=True):
         baseline = runs[0] if runs else None
+        name = f"{scope['agent_id']}@{version}"  # the version alone could hide a run that the user named
         run = start.run(
-            each, rules=rules or list(ZERO_CONFIGS), compare_with=baseline, judge=judge, executor=executor
+            each,
+            name=name,
+            rules=rules or list(ZERO_CONFIGS),
+            compare_with=baseline,
+            judge=judge,
+            executor=executor,
         )
         runs.append(completed(run))
     return runs

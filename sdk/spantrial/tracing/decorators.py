@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 from opentelemetry.context import Context
 
-from spantrial.tracing.capture.arguments import Parameters
+from spantrial.tracing.capture.arguments import Parameters, injected_parameters
 from spantrial.tracing.context import active, replay_hook, streams
 from spantrial.tracing.context.current import attach, get_current
 from spantrial.tracing.context.scope import EMPTY_SCOPE, TraceScope, agent_scope
@@ -35,7 +35,9 @@ class _TracedFunction:
     ) -> None:
         self.function, self.kind, self.own = function, kind, own
         self.name = str(name or getattr(function, "__name__", type(function).__name__))
-        self.parameters = Parameters(function)
+        self.parameters = Parameters(
+            function, injected_parameters(function) if kind in replay_hook.KINDS else ()
+        )
 
     def begin(self, outside: Context, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call | None:
         around = replay_hook.surroundings() if replay_hook.used else outside

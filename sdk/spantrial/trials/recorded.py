@@ -112,10 +112,10 @@ def turns_from(data: object) -> list[RecordedTurn]:
         first = error.errors()[0]
         place = " ".join(str(key + 1 if isinstance(key, int) else key) for key in first["loc"])
         raise InvalidInput(f"recorded_turns {place}: {first['msg']}.") from None
-    for entry in data if isinstance(data, list) else ():
-        _refuse_unknown(entry, RecordedTurn)
-        for call in entry.get("calls", ()):
-            _refuse_unknown(call, RecordedCall)
+    for turn, entry in enumerate(data if isinstance(data, list) else (), 1):
+        _refuse_unknown(entry, RecordedTurn, f"turn {turn}")
+        for number, call in enumerate(entry.get("calls", ()), 1):
+            _refuse_unknown(call, RecordedCall, f"call {number} of turn {turn}")
     if any(turn.user is None and turn.arguments is None for turn in turns):
         raise InvalidInput("each of recorded_turns needs the text of its `user`, or `arguments`.")
     return turns
@@ -133,7 +133,9 @@ def _with_user_argument(entry: Any) -> Any:
     return turn
 
 
-def _refuse_unknown(entry: dict[str, Any], kind: type[RecordedTurn] | type[RecordedCall]) -> None:
+def _refuse_unknown(entry: dict[str, Any], kind: type[RecordedTurn] | type[RecordedCall], place: str) -> None:
     known = [field.name for field in fields(kind)]
     if unknown := [key for key in entry if key not in known]:
-        raise InvalidInput(f"recorded_turns has no key {unknown[0]!r} there; the keys are {listing(known)}.")
+        raise InvalidInput(
+            f"recorded_turns has no key {unknown[0]!r} in {place}; the keys are {listing(known)}."
+        )

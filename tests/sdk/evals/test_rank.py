@@ -163,6 +163,8 @@ def test_versions_are_checked_before_any_run_is_made():
     done = command("compare", "v1", "v2", "--agent", AGENT, "--rule", *OUTCOME, "--rule", "no_errors")
     assert (done.exit_code, "v2 is worse than v1" in done.stdout) == (1, True)
     assert [len(each.rules) for each in st.evals.list()] == [2, 2]
+    assert f"runs {AGENT}@v1 {AGENT}@v2," in done.stderr
+    assert command("explain", f"{AGENT}@v1", f"{AGENT}@v2").exit_code == 0
 
 
 def test_a_version_whose_failures_are_lost_from_a_split_beats_nobody():

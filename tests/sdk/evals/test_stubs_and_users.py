@@ -3,8 +3,12 @@
 import asyncio
 import json
 import multiprocessing
+import time
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
+from typing import Annotated
+from uuid import uuid4
 
 import pytest
 
@@ -315,3 +319,92 @@ def test_some_traces_of_a_run_can_be_saved():
     base = record(count=10)
     ids = [verdict.trace_id for verdict in st.evals.verdicts(base)][3:5]
     assert [task.input_data for task in st.evals.to_tasks(base, trace_ids=ids)] == ["4"]
+
+
+def test_what_a_framework_passes_to_a_tool_is_no_part_of_the_call():
+    import agents
+    import pydantic_ai
+    from langchain_core.runnables import RunnableConfig
+    from langchain_core.tools import InjectedToolCallId, tool
+
+    @agents.function_tool
+    @st.tool
+    def weather(ctx: agents.RunContextWrapper[str], city: str) -> str:
+        real_calls.append(ctx.context)
+        return "sun"
+
+    @st.tool
+    def tide(ctx: pydantic_ai.RunContext[str], city: str) -> str:
+        real_calls.append(ctx.deps)
+        return "high"
+
+    @tool
+    @st.tool
+    def wind(city: str, config: RunnableConfig, call: Annotated[str, InjectedToolCallId]) -> str:
+        """The wind in a city."""
+        real_calls.append(call)
+        return "calm"
+
+    async def forecast(message):
+        request = uuid4().hex
+        provider = agents.OpenAIProvider(base_url=f"{models.url}/v1", api_key="none")
+        config = agents.RunConfig(tracing_disabled=True, model_provider=provider)
+        helper = agents.Agent("helper", tools=[weather], tool_use_behavior="stop_on_first_tool")
+        call = {"type": "tool_call", "name": "wind", "id": request, "args": {"city": "Paris"}}
+        return [
+            (await agents.Runner.run(helper, message, context=request, run_config=config)).final_output,
+            (await pydantic_ai.Agent("test", tools=[tide]).run(message, deps=request)).output,
+            wind.invoke(call, {"configurable": {"thread_id": request}}).content,
+        ]
+
+    with FakeModels() as models:
+        asyncio.run(st.agent(forecast)("Paris"))
+        assert len(real_calls) == 3
+        real_calls.clear()
+        base = st.evals.run({"agent_id": "shop"}, rules=[{"contains": "rain"}])
+        replayed = st.evals.replay(base, forecast, "v2")
+    assert replayed.diverged == real_calls == []
+    [task] = st.evals.to_tasks(base)
+    assert [list(call.arguments) for call in task.recorded_turns[0].calls] == [["city"]] * 3
+
+
+@pytest.mark.parametrize(
+    "rule", [st.rule(lambda s: s.output == "refunded", name="paid", level="session"), "no_errors"]
+)
+def test_conversations_that_open_alike_are_each_a_case_of_a_replay(rule):
+    def chat(refunds):
+        def answer(message):
+            if message != "Hi" and refunds(message.split()[-1]) != "refunded":
+                raise RuntimeError("declined")
+            return "refunded" if message != "Hi" else "Hello."
+
+        return answer
+
+    for number in range(20):
+        with st.conversation(f"c{number}"), suppress(RuntimeError):
+            for message in "Hi", f"order {number}":
+                st.agent(chat(by_card))(message)
+    base = st.evals.run({"agent_id": "shop"}, rules=[rule])
+    stubs = {"refund": Receipt("refunded")}
+    replayed = st.evals.replay(base, chat(by_gift_card), "v2", stubs=stubs)
+    for comparison in replayed.comparison, st.evals.compare(base, replayed.run):
+        assert (comparison.design, comparison.per_rule[0].significance.units) == ("paired", 20)
+        assert {flip.label for flip in comparison.flips} == {
+            f"order {n}" for n in range(20) if n % 5 in (0, 4)
+        }
+    assert [flip.b_passes for flip in replayed.recheck(trials=3).comparison.flips] == [3] * 8
+
+
+def test_the_opening_says_what_a_replay_left_out_or_did_not_fix():
+    base = record()
+    partly = st.evals.replay(base, lambda m: (by_card if int(m) % 5 in (1, 2, 3) else by_gift_card)(m), "v2")
+    assert "leaving out 12 errors in v2, pass rate went from 100.0%" in str(partly).splitlines()[0]
+
+    def slow(message):
+        time.sleep(0.02)
+        return by_card(message)
+
+    failed = [each.trace_id for each in st.evals.verdicts(base, passed=False)]
+    useless = st.evals.replay(base, slow, "v3", trace_ids=failed)
+    assert "v3 fixes nothing" in str(useless).splitlines()[1]
+    assert useless.comparison.rises == []

@@ -14,6 +14,7 @@ import pyarrow as pa
 from spantrial_collector.evaluation.comparisons.segments import check_segments, read_segments
 from spantrial_collector.evaluation.comparisons.splits import shared_split
 from spantrial_collector.evaluation.labels.matching import random_labels
+from spantrial_collector.evaluation.runs.conversations import GREETING
 from spantrial_collector.evaluation.runs.models import Run
 from spantrial_collector.evaluation.runs.scope import Scope
 from spantrial_collector.ingest import attributes as attr
@@ -95,6 +96,7 @@ def load_run(database: Database, run: Run, label: str, options: Options, split: 
         text=text,
         measures={"duration": traces["duration_ms"], "tokens": traces["tokens"], "cost": traces["cost_usd"]},
         trials=trials,
+        replay=run.scope.get("purpose") == "replay",
         tasks=Tasks(task_ids, task_hashes(database, run)) if trials else None,
         user=traces["user_key"] if is_traffic else None,
         start=traces["start"] if is_traffic else None,
@@ -195,7 +197,6 @@ def _texts(database: Database, run: Run, rule: int | None, positions: Ints) -> l
     wanted = pa.table({"place": np.arange(len(positions)), "position": positions})
     span = {"low": int(positions.min()), "high": int(positions.max())}
     whole = rule is not None and run.rules[rule].level == "session"
-    found = database.read(
-        sql_file(__file__, "texts"), {"run": run.number, "rule": rule, "whole": whole, **span}, wanted=wanted
-    )
+    params = {"run": run.number, "rule": rule, "whole": whole, "greeting": GREETING, **span}
+    found = database.read(sql_file(__file__, "texts"), params, wanted=wanted)
     return list(map(RowText, *(column.to_pylist() for column in found.columns)))

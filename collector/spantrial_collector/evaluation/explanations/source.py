@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager
 import pyarrow as pa
 
 from spantrial_collector.evaluation.explanations.prompts import prompts_of
+from spantrial_collector.evaluation.runs.conversations import GREETING
 from spantrial_collector.store.database import Cursor
 from spantrial_collector.store.sql_files import sql_file
 from spantrial_evalrules.explain.source import Fact, Kind
@@ -15,10 +16,6 @@ from spantrial_evalrules.trace import Span
 from spantrial_evalrules.verdict import RuleSpec
 
 LONGEST_REQUEST, LONGEST_ANSWER = 400, 1_000  # characters that are read
-GREETING = (
-    r"(?i)[^\pL]*((hi|hello|hey|good (morning|afternoon|evening)|hola|hallo|guten tag|bonjour|salut|ciao"
-    r"|ol[aá]|oi|hej|привет|здравствуйте)( there)?[^\pL]*)?"
-)
 _REQUESTS = {"longest": LONGEST_REQUEST, "greeting": GREETING}
 
 

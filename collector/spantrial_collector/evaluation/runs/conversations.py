@@ -13,6 +13,11 @@ from spantrial_collector.store.service import Client, Service, read_operation
 from spantrial_collector.store.sql_files import sql_file
 from spantrial_evalrules.trace import Trace
 
+GREETING = (
+    r"(?i)[^\pL]*((hi|hello|hey|good (morning|afternoon|evening)|hola|hallo|guten tag|bonjour|salut|ciao"
+    r"|ol[aá]|oi|hej|привет|здравствуйте)( there)?[^\pL]*)?"
+)
+
 
 @read_operation
 def read_conversations(service: Service, ids: list[str]) -> pa.Table:

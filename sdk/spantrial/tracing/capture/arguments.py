@@ -1,26 +1,42 @@
 """A call's arguments by name."""
 
 import inspect
-from collections.abc import Callable
-from typing import Any
+import re
+from collections.abc import Callable, Collection
+from typing import Any, get_type_hints
 
 from spantrial.tracing.capture.secret_names import announced_by, is_secret
 from spantrial.tracing.capture.text import SECRET
 
 _Kind = inspect.Parameter
+# As annotations print. These hold a framework's own state, with ids that no two calls share.
+_FROM_A_FRAMEWORK = re.compile(
+    r"(?<![\w.])(agents\.(run|tool)_context|pydantic_ai|langchain(_core)?|langgraph)\.[\w.]*\b"
+    r"(RunContext(Wrapper)?|ToolContext|ToolRuntime|RunnableConfig|Injected(ToolCallId|State|Store))\b"
+)
+
+
+def injected_parameters(tool: Callable[..., Any]) -> list[str]:
+    """Those that an agent framework fills, and that are no part of what the model asked for."""
+    try:
+        hints = get_type_hints(inspect.unwrap(tool), include_extras=True)
+    except Exception:  # a name that is imported only for type checkers, or a callable object
+        hints = getattr(tool, "__annotations__", {})
+    return [name for name, hint in hints.items() if name != "return" and _FROM_A_FRAMEWORK.search(str(hint))]
 
 
 class Parameters:
     """`inspect.Signature.bind` for a tenth of the cost, and never an error: the call itself reports those."""
 
-    def __init__(self, function: Callable[..., Any]) -> None:
+    def __init__(self, function: Callable[..., Any], left_out: Collection[str] = ()) -> None:
         try:
             parameters = list(inspect.signature(function).parameters.values())
         except (TypeError, ValueError):
             parameters = []
         self._positional = [p.name for p in parameters if p.kind <= _Kind.POSITIONAL_OR_KEYWORD]
         self._rest = next((p.name for p in parameters if p.kind is _Kind.VAR_POSITIONAL), "args")
-        self._receiver = self._positional[0] if self._positional[:1] in (["self"], ["cls"]) else None
+        self._left_out = (*(name for name in self._positional[:1] if name in ("self", "cls")), *left_out)
+        parameters = [p for p in parameters if p.name not in left_out]
         self._order = [p.name for p in parameters]
         self._defaults = {p.name: p.default for p in parameters if p.default is not _Kind.empty}
         # The signature is then that of an inner function, to which a decorator may add arguments in front.
@@ -34,8 +50,8 @@ class Parameters:
             arguments.update(kwargs)
         if self._may_shift:
             self._mask_shifted(arguments, args)
-        if self._receiver:
-            arguments.pop(self._receiver, None)
+        for name in self._left_out:
+            arguments.pop(name, None)
         return arguments
 
     def _mask_shifted(self, arguments: dict[str, Any], args: tuple[Any, ...]) -> None:

@@ -102,7 +102,7 @@ class Conversation:
             fault = (
                 f"{type(said.error).__name__}: {said.error}" if said.error else "it must return text or None"
             )
-            self.gap = Gap("infra_error", f"the function that plays the user failed ({_masked(fault)})")
+            self.gap = Gap("infra_error", f"the user could not be played ({_masked(fault)})")
         if self.gap or not said.value:
             return None
         like = self._turns[min(self.played, len(self._turns) - 1)]

@@ -98,8 +98,11 @@ def _divergence(played: Sequence[Played]) -> Iterator[str]:
     yield f"{reasons.total():,} of {everything} diverged from the recording."
     for reason, count in reasons.most_common(REASONS_SHOWN):
         yield f"in {count:,} of them {reason}."
-    if missing := sum(each.missing == "diverged" for each in played):
-        yield f"{counted(missing, 'trace')} had no sound answer to a call: missing evidence, shown as errors."
+    if others := sum(count for _, count in reasons.most_common()[REASONS_SHOWN:]):
+        yield f"in {others:,} of them for another reason."
+    if missing := first_missing(played, "diverged"):
+        lost = counted(len(missing), "conversation")
+        yield f"{lost} had no sound answer to a call: missing evidence from there on, shown as errors."
 
 
 def _lost_users(played: Sequence[Played]) -> Iterator[str]:

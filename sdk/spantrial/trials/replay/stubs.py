@@ -14,7 +14,7 @@ from spantrial_evalrules.userfiles import FilePath
 
 LONGEST_EXAMPLE = 2_000  # characters of a recorded result in a stub to write
 HOW_TO_STUB = (
-    "# These answers were recorded for other arguments, so make them what the tools would say now.\n"
+    "# These answers are only examples, so make them what the tools would say now.\n"
     "# Pass the line as an argument in Python, or save it as stubs.py and add --stubs stubs.py"
 )
 RECEIVERS = ("self", "cls")

@@ -9,22 +9,19 @@ reasons as (
     select position, reason from stored_verdicts
     where run = $run and rule = $rule and position between $low and $high
 ),
--- A verdict on a whole conversation is about its opening request.
-openings as (
-    select conversation_key, arg_min(trace_id, position) as opening, arg_min(first_batch, position) as opened_in
-    from run_traces
-    where $whole and run = $run and conversation_key in (select conversation_key from shown)
-    group by conversation_key
-),
+-- A verdict on a whole conversation is about its opening request, which a bare greeting is not.
 quoted as materialized (
-    select place, coalesce(opening, trace_id) as trace_id, coalesce(opened_in, first_batch) as first_batch
-    from shown left join openings using (conversation_key)
-    where not declared
+    select place, position, trace_id, first_batch from shown where not declared and not $whole
+    union all
+    select place, turn.position, turn.trace_id, turn.first_batch
+    from shown join run_traces turn using (conversation_key)
+    where $whole and turn.run = $run and not shown.declared
 ),
 inputs as (
-    select place, left(input, 200) as input
+    select place, first(left(input, 200) order by regexp_full_match(left(input, 200), $greeting), position) as input
     from stored_traces t join quoted using (trace_id)
     where t.first_batch between (select min(first_batch) from quoted) and (select max(first_batch) from quoted)
+    group by place
 )
 select trace_id, case_id, coalesce(input, case_id) as label, coalesce(reason, '') as reason
 from shown
