@@ -58,7 +58,7 @@ def unguarded_rises(matched: Match, options: Options) -> list[Guard]:
 
 
 def _may_have_risen(matched: Match, limit: Limit) -> bool:
-    figures = []
+    figures, both_trials = [], matched.a.table.trials and matched.b.table.trials
     for run in matched.a, matched.b:
         values = (run.table.sampled_measures or run.table.measures).get(limit.measure, np.empty(0))
         if limit.quantile:
@@ -66,7 +66,7 @@ def _may_have_risen(matched: Match, limit: Limit) -> bool:
         if not len(values := values[values >= 0]):
             return False
         figures.append(values[int(limit.quantile * len(values))] if limit.quantile else values.mean())
-        if not limit.quantile and not run.table.trials:
+        if not (limit.quantile or both_trials):
             figures.append(values.sum() / (run.session.max() + 1))
     least = NOTICEABLE_MS if limit.quantile else 0
     sides = zip(figures[: len(figures) // 2], figures[len(figures) // 2 :], strict=True)
