@@ -51,7 +51,7 @@ def make_app(
     app.router.redirect_slashes = False  # exporters count a redirect as success
     app.router.default = partial(_pages, load_dashboard)
     app.state.service, app.state.receiver, app.state.keys = service, receiver, keys
-    app.state.score_gauges = metrics.ScoreGauges(service)
+    app.state.store_gauges = metrics.StoreGauges(service)
     app.state.max_lag = max_lag
     app.state.api_budget = Budget()  # apart from the receiver's, so that a flood of spans does not stop reads
     return app
@@ -84,7 +84,7 @@ async def _metrics(request: Request) -> Response:
         spool_unreadable_files=len(service.unreadable),
         disk_free_bytes=free_bytes(service.data_dir),
         archive_lag_seconds=service.archive_lag_seconds(),
-        **await run_in_threadpool(request.app.state.score_gauges.read),
+        **await run_in_threadpool(request.app.state.store_gauges.read),
     )
     return Response(text, media_type=metrics.CONTENT_TYPE)
 

@@ -31,15 +31,25 @@ _HELP = {
     "pending_bytes": "Request bodies that are being received or wait for a commit.",
     "write_ahead_log_bytes": "The size of the store's write-ahead log.",
     "traces_lag_seconds": "For how long acknowledged or spooled spans may have been missing from traces.",
+    "monitor_traces_waiting": "Traces of ended sessions that running monitors have yet to score.",
     "spool_unreadable_files": "Files in the spool that cannot be read.",
     "disk_free_bytes": "Free space on the data folder's disk.",
     "archive_lag_seconds": "How long ago the archive last had every span; 0 without an archive.",
 }
+_GAUGES = """
+select count(*) as scores_stored, count(*) - count(trace_id) as scores_unmatched, (
+    select count(*)
+    from stored_runs join monitor_buckets using (run) join run_traces using (run)
+    where traces_done < trace_count and position >= traces_done
+        and monitor in (select monitor from stored_monitors where not paused)
+) as monitor_traces_waiting
+from matched_scores
+"""
 
 log = logging.getLogger("spantrial")
 
 
-class ScoreGauges:
+class StoreGauges:
     """Counting reads every score, so a large store gives its last counts for a while."""
 
     def __init__(self, service: Service) -> None:
@@ -51,10 +61,7 @@ class ScoreGauges:
         started = time.monotonic()
         if started >= self._good_until and not self._service.rewriting.is_set():
             with suppress(Unavailable):  # the other metrics matter most when the store is in trouble
-                [self._counts] = self._service.database.rows(
-                    "select count(*) as scores_stored, count(*) - count(trace_id) as scores_unmatched "
-                    "from matched_scores"
-                )
+                [self._counts] = self._service.database.rows(_GAUGES)
             self._good_until = started + (time.monotonic() - started) * REST_PER_SECOND_OF_COUNTING
         return self._counts
 

@@ -68,6 +68,19 @@ def delete_chosen(cursor: Cursor, user: str | None, session: str | None) -> None
                     _blank_scopes(cursor, table, key, gone)
 
 
+def blank_quotes(cursor: Cursor) -> None:
+    """A rule reads a whole session, so its verdict on a turn that stays may quote one that is in `chosen`."""
+    others = (
+        "select trace_id from stored_traces semi join chosen using (session_id) "
+        "anti join chosen using (trace_id)"
+    )
+    cursor.execute(f"delete from verdict_cache where trace_id in ({others})")
+    cursor.execute(
+        f"update stored_verdicts v set reason = '{PRUNED}' from run_traces t "
+        f"where v.run = t.run and v.position = t.position and reason <> '' and trace_id in ({others})"
+    )
+
+
 def rename_traces(cursor: Cursor, new_ids: dict[str, str]) -> None:
     """Point what was made from each trace, such as labels and verdicts, at its new id."""
     cursor.register("renamed", pa.table([list(new_ids), list(new_ids.values())], schema=_RENAMED_SCHEMA))

@@ -33,16 +33,20 @@ class ProcessDied(Exception):
 
 
 class WorkerProcess:
-    """Takes one call at a time. It ends when its input does, so also when this process is killed."""
+    """Takes one call at a time. It ends when this process does, even in the middle of a call."""
 
     def __init__(self, set_up: Callable[[], object]) -> None:
-        self._process = subprocess.Popen(
-            [sys.executable, "-P", "-c", f"from {__name__} import serve_calls; serve_calls()"],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            env={**_ONE_CORE, **os.environ, "PYTHONPATH": os.pathsep.join(map(os.fspath, sys.path))},
-            pipesize=PIPE_BYTES,
-        )
+        theirs, ours = os.pipe()
+        self._lifeline = os.fdopen(ours, "wb")
+        with os.fdopen(theirs, "rb"):
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-c", f"from {__name__} import serve_calls; serve_calls({theirs})"],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                pass_fds=[theirs] if sys.platform == "linux" else [],
+                env={**_ONE_CORE, **os.environ, "PYTHONPATH": os.pathsep.join(map(os.fspath, sys.path))},
+                pipesize=PIPE_BYTES,
+            )
         self.idle_since = time.monotonic()
         try:
             self.call(set_up)
@@ -86,7 +90,7 @@ class WorkerProcess:
 
     def close(self) -> None:
         self.kill()
-        with suppress(OSError), self._process:  # which closes the pipes
+        with suppress(OSError), self._lifeline, self._process:  # which closes the pipes
             pass
 
     def _send(self, message: object) -> None:
@@ -182,7 +186,8 @@ _pipes: dict[str, IO[bytes]] = {}
 _writing = threading.Lock()
 
 
-def serve_calls() -> None:
+def serve_calls(lifeline: int) -> None:
+    _end_with(lifeline)
     for number in (
         signal.SIGINT,
         signal.SIGTERM,
@@ -206,6 +211,18 @@ def serve_calls() -> None:
         except Exception as error:
             _reply(_ERROR, error)
         result = arguments = None
+
+
+def _end_with(pipe: int) -> None:
+    """When its other end closes, Linux ends us with SIGIO. A thread could not, beside a runaway pattern."""
+    if sys.platform != "linux":
+        return
+    import fcntl
+
+    os.set_inheritable(pipe, False)
+    signal.signal(signal.SIGIO, signal.SIG_DFL)
+    fcntl.fcntl(pipe, fcntl.F_SETOWN, os.getpid())
+    fcntl.fcntl(pipe, fcntl.F_SETFL, os.O_ASYNC)
 
 
 def ask_caller() -> Any:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from math import isfinite
 from typing import Any, NamedTuple
 
+from spantrial_evalrules.errors import SpantrialError
 from spantrial_evalrules.verdict import Verdict
 
 DEFAULT_THRESHOLD = 0.5
@@ -60,6 +61,8 @@ def complete(result: Any, trace_id: str, stamp: Stamp) -> Verdict:
 
 def failure(error: BaseException) -> Verdict:
     """The verdict of a rule that raised `error`."""
+    if isinstance(error, SpantrialError):  # whose module would say nothing to a reader
+        return Verdict(status="error", reason=f"{type(error).__name__}: {error}")
     return Verdict(status="error", reason="".join(traceback.format_exception_only(error)).strip())
 
 

@@ -4,19 +4,21 @@ import psutil
 import pytest
 
 import spantrial as st
+from spantrial.client import service
 from spantrial_collector.evaluation.monitors import admission
 from spantrial_collector.evaluation.runs import pages
 from spantrial_collector.evaluation.runs.rule_processes import RuleProcesses
 from spantrial_collector.evaluation.runs.rule_tasks import judge_turns
 from spantrial_collector.store.processes import WorkerProcess
+from spantrial_collector.store.pruning.operations import prune
 from testkit.collector import Collector
 from tests.support.monitors import AGENT, traffic
 from tests.support.otlp import agent_trace
-from tests.support.sending import column, get, value, wait_until
+from tests.support.sending import column, get, metric, value, wait_until
 from tests.support.store import store_spans, store_traces
 
 RULES = """
-import ctypes, os, re, threading, time
+import ctypes, os, re, threading
 import spantrial as st
 from limits import LONGEST
 
@@ -40,7 +42,7 @@ async def short(trace):
 @st.rule(timeout=600)
 def stuck(trace):
     open(os.environ["STUCK"], "w").write(str(os.getpid()))
-    time.sleep(600)
+    re.fullmatch(r"(\\w+\\s?)+", "a" * 60 + "!")
 """
 
 
@@ -49,7 +51,10 @@ def served(tmp_path, data_dir, monkeypatch):
     (tmp_path / "limits.py").write_text("LONGEST = 3\n")
     (tmp_path / "rules.py").write_text(RULES)
     monkeypatch.setenv("STUCK", str(tmp_path / "stuck"))
-    with Collector(data_dir, "--rules", tmp_path / "rules.py", "--workers", 1) as collector:
+    with (
+        (tmp_path / "log").open("w") as log,
+        Collector(data_dir, "--rules", tmp_path / "rules.py", "--workers", 1, stderr=log) as collector,
+    ):
         monkeypatch.setenv("SPANTRIAL_ENDPOINT", collector.url)
         yield collector
 
@@ -67,6 +72,7 @@ def test_a_crash_or_a_runaway_pattern_costs_one_verdict_once(served, tmp_path):
         ["exit", "fragile", "the rule ended its process (exit code 3)"],
         ["runaway", "fragile", "TimeoutError: timed out after 0.2 s"],
     ]
+    assert (tmp_path / "log").read_text().count("Rule 'fragile' cost a worker, and one verdict") == 3
     assert str(served.process.pid) not in column("select reason from verdicts")
     wait_until(lambda: st.evals.monitors()[0].waiting == 0)
 
@@ -88,6 +94,23 @@ def test_a_stuck_rule_holds_up_no_other_run_and_ends_with_its_run_or_its_collect
     _, worker = start_stuck()
     served.kill()
     wait_until(lambda: not worker.is_running() or worker.status() == psutil.STATUS_ZOMBIE)
+
+
+def test_a_monitor_whose_rule_was_edited_says_what_to_do(served, tmp_path):
+    def short(trace):  # as it was before the collector's restart
+        return True
+
+    st.evals.attach(AGENT, rules=[short])
+    store_spans(span for n in (1, 2, 3) for span in agent_trace(n, user=f"u{n}"))
+    wait_until(lambda: metric(served, "monitor_traces_waiting") == 3)
+    service().call(prune, user="u2")
+    why = "the collector's short is not what the monitor was attached with"
+    assert f"2 traces waiting: {why}" in str(st.evals.monitors()[0])
+    wait_until(lambda: f"Monitor '{AGENT}' is not scoring: {why}" in (tmp_path / "log").read_text())
+
+    st.evals.edit_monitor(AGENT, rules=["short"])
+    wait_until(lambda: metric(served, "monitor_traces_waiting") == 0)
+    assert st.evals.monitors()[0].scored == 2
 
 
 def test_a_version_for_each_trace_is_taken_in_by_short_steps(monkeypatch):

@@ -1,6 +1,7 @@
 import csv
 
 import duckdb
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
@@ -9,6 +10,7 @@ from spantrial.client import service
 from spantrial.errors import InvalidInput
 from spantrial_collector.store.export.files import export
 from spantrial_collector.store.export.operations import TABLES
+from spantrial_collector.store.export.tabular import as_table
 from testkit.collector import spantrial
 from tests.support.otlp import DIALECTS, agent_trace
 from tests.support.store import command, import_files, store_spans
@@ -71,3 +73,9 @@ def test_a_session_that_only_shares_its_id_is_not_exported(tmp_path):
     store_spans(agent_trace(1, session="1", user="u") + agent_trace(2, session="1", user="v", agent="other"))
     command("export", tmp_path / "theirs.parquet", "--table", "sessions", "--where", "user_id = 'u'")
     assert pq.read_table(tmp_path / "theirs.parquet")["user_id"].to_pylist() == ["u"]
+
+
+def test_a_table_is_aligned_across_batches():
+    batches = [pa.record_batch({"agent": [name], "n": [n]}) for name, n in [("a", 1), ("longer one", 300)]]
+    text = "".join(as_table(pa.RecordBatchReader.from_batches(batches[0].schema, batches)))
+    assert text.splitlines()[2:] == ["a             1", "longer one  300"]

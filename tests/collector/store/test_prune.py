@@ -9,7 +9,7 @@ import pytest
 
 import spantrial as st
 from spantrial.client import service as current_service
-from spantrial_collector.evaluation.runs.pages import cache_verdicts
+from spantrial_collector.evaluation.runs.pages import cache_verdicts, cached_verdicts
 from spantrial_collector.ingest import attributes as attr
 from spantrial_collector.ingest.records import Batch, RawLog
 from spantrial_collector.server.bodies import Reservation
@@ -63,6 +63,39 @@ def test_a_pruned_user_leaves_no_bytes_and_everyone_else_keeps_theirs(either_way
         1,
         30,
     ]
+
+
+def test_verdicts_on_other_users_turns_of_a_session_no_longer_quote_an_erased_user():
+    store_spans(
+        [
+            *agent_trace(1, input=SECRET, user=USER, session="kiosk"),
+            *agent_trace(2, input="next", user="other", session="kiosk", start=60),
+            *agent_trace(3, input="apart", user="other", session="home"),
+        ]
+    )
+
+    @st.rule
+    def history(trace):
+        return Verdict(passed=False, reason=" ".join(turn.input for turn in [*trace.history, trace]))
+
+    @st.rule(level="session")
+    def whole(session):
+        raise ValueError(session.traces[0].input)
+
+    st.evals.run(rules=[history, whole])
+    service = current_service()
+    service.call(cache_verdicts, {f"k{n}": Verdict(True, reason="", trace_id=trace_id(n)) for n in (2, 3)})
+    assert value("select count(*) from verdicts where contains(reason, ?)", [SECRET]) == 3
+
+    service.call(prune, user=USER)
+    left = "select concat_ws(' ', rule_name, status, passed, reason) from verdicts order by trace_id, 1"
+    assert column(left) == [
+        "history scored false (pruned)",
+        "whole error (pruned)",
+        "history scored false apart",
+        "whole error ValueError: apart",
+    ]
+    assert list(service.call(cached_verdicts, ["k2", "k3"])) == ["k3"]
 
 
 def test_every_table_is_covered_by_its_column_names(service):

@@ -124,6 +124,7 @@ class Monitor(Settings):
             *(
                 f"  {b.agent_version or '(no version)'}: {b.scored:,} of {b.seen:,} scored, in {b.run_id}"
                 for b in self.buckets
+                if b.agent_version or b.seen  # a trace may have had none only until its root came
             ),
             *(f"  {reason}" for reason in self.why),
         ]

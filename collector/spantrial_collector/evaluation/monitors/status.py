@@ -68,14 +68,20 @@ def obstacles(service: Service, monitor: Stored) -> Iterator[str]:
     if monitor.problem and row["admitted"]:
         yield f"Scoring failed, and will be tried again: {monitor.problem}"
     if row["admitted"]:
-        yield f"{counted(row['admitted'], 'trace')} waiting: {_who_scores(service, monitor)}."
+        yield f"{counted(row['admitted'], 'trace')} waiting: {who_scores(service, monitor)}."
     if row["alert_error"]:
         then = "it will be tried again" if row["retrying"] else "it was given up"
         yield f"The webhook failed ({row['alert_error']}); {then}."
 
 
-def _who_scores(service: Service, monitor: Stored) -> str:
-    if elsewhere := _rules_elsewhere(service, monitor):
+def who_scores(service: Service, monitor: Stored) -> str:
+    elsewhere = _rules_elsewhere(service, monitor)
+    if changed := [name for name in elsewhere if name in service.rules]:
+        return (
+            f"the collector's {listing(changed)} is not what the monitor was attached with; put the old one "
+            "back, or give `spantrial monitors edit` the monitor's rules, which scores every version again"
+        )
+    if elsewhere:
         return (
             f"{listing(elsewhere)} can run only in a collector started with --rules, "
             "or in a process that asks for drift and has the same rules"

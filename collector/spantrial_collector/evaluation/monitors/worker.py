@@ -1,5 +1,6 @@
 """One monitor's work inside a collector."""
 
+import logging
 import time
 
 from spantrial_collector.evaluation.monitors.alerts import deliver_alerts, raise_alerts
@@ -7,7 +8,7 @@ from spantrial_collector.evaluation.monitors.catch_up import catch_up, unscored_
 from spantrial_collector.evaluation.monitors.lookup import update
 from spantrial_collector.evaluation.monitors.models import Stored
 from spantrial_collector.evaluation.monitors.rescoring import rescoring_due
-from spantrial_collector.evaluation.monitors.status import scores_here
+from spantrial_collector.evaluation.monitors.status import scores_here, who_scores
 from spantrial_collector.evaluation.runs.engine import Stopping, Worker
 from spantrial_collector.store.service import Service
 from spantrial_collector.store.sql_files import sql_file
@@ -17,6 +18,8 @@ from spantrial_evalrules.verdict import RuleSpec
 
 WORKER_SECONDS = 86_400  # so a judge's spending cap is a day's
 LOOK_AGAIN_SECONDS = 30
+
+log = logging.getLogger("spantrial")
 
 
 class MonitorWorker:
@@ -30,6 +33,7 @@ class MonitorWorker:
         self._worker_rules: list[RuleSpec] = []
         self._worker_ends = 0.0
         self._has_caught_up = False
+        self._warned_of: list[RuleSpec] = []
         self._judged: object = None  # the state of the buckets when they were last compared
 
     def score(self) -> None:
@@ -43,6 +47,9 @@ class MonitorWorker:
         if monitor.paused or not (buckets := unscored_buckets(service, monitor)):
             return
         if not scores_here(service, monitor):
+            if self._warned_of != monitor.rules:
+                self._warned_of = monitor.rules
+                log.warning("Monitor %r is not scoring: %s.", monitor.name, who_scores(service, monitor))
             return
         try:
             for bucket in buckets:

@@ -1,5 +1,6 @@
 """Applies rules in worker processes: a collector's Python rules, and built-in ones if that is quicker."""
 
+import logging
 import queue
 import threading
 import time
@@ -26,6 +27,8 @@ FEWEST_TRACES, MANY_TRACES = 200, 5_000
 LOOK_EVERY_SECONDS = 0.5
 PATIENCE_SECONDS = 1.0  # then a run gets a process past the pool's size, so that no run can starve another
 TIMED_OUT = "TimeoutError: timed out after"
+
+log = logging.getLogger("spantrial")
 
 
 class RuleProcesses:
@@ -229,6 +232,7 @@ class _Lanes:
     def _blame(self, place: Place, death: ProcessDied, silence: float) -> VerdictRow:
         limit = silence_allowed([self._specs[place[1]]]) - GRACE_SECONDS
         reason = f"{TIMED_OUT} {limit:g} s" if silence > limit else f"the rule ended its process ({death})"
+        log.warning("Rule %r cost a worker, and one verdict: %s", self._specs[place[1]].name, reason)
         return *place, ERROR, None, None, reason, None, None
 
     def _give(self, rows: list[VerdictRow]) -> None:

@@ -15,6 +15,7 @@ from spantrial_evalrules.errors import InvalidInput
 from spantrial_evalrules.plaintext import aligned, markdown_text, one_line, spreadsheet_text
 
 WIDEST_CELL = 120  # of a table that has several columns
+ROWS_ALIGNED = 10_000  # at least; a table waits for these, however small its batches are
 
 
 def as_csv(reader: pa.RecordBatchReader) -> Iterator[str]:
@@ -59,8 +60,9 @@ def as_table(reader: pa.RecordBatchReader) -> Iterator[str]:
     pending = [header, ["-" * len(name) for name in header]]
     for rows in _rows(reader):
         pending += [[one_line(text_of(value), limit) for value in row] for row in rows]
-        yield "\n".join(aligned(pending, numeric)) + "\n"
-        pending = []
+        if len(pending) >= ROWS_ALIGNED:
+            yield "\n".join(aligned(pending, numeric)) + "\n"
+            pending = []
     if pending:
         yield "\n".join(aligned(pending, numeric)) + "\n"
 
