@@ -114,13 +114,13 @@ def test_a_monitor_whose_rule_was_edited_says_what_to_do(served, tmp_path):
 
 
 def test_a_version_for_each_trace_is_taken_in_by_short_steps(monkeypatch):
-    steps, move = [], admission._move_due
+    steps, move = [], admission.move_due
 
-    def counted(cursor, monitor):
+    def counted(cursor, monitor, standing):
         steps.append(cursor.execute("select count(distinct run) from due").fetchone()[0])
-        move(cursor, monitor)
+        move(cursor, monitor, standing)
 
-    monkeypatch.setattr(admission, "_move_due", counted)
+    monkeypatch.setattr(admission, "move_due", counted)
     st.evals.attach(AGENT, rules=["no_errors"])
     for number in range(1, 26):
         traffic(f"build-{number}", [number])
