@@ -10,6 +10,7 @@ from spantrial.client import service
 from spantrial_collector.client.archive_copy import LocalCopy
 from spantrial_collector.ingest import attributes as attr
 from spantrial_collector.ingest.records import RawLog
+from spantrial_collector.store.archive import location
 from spantrial_collector.store.archive.location import Archive
 from spantrial_collector.store.pruning.operations import Choice, prune
 from spantrial_evalrules.errors import InvalidInput
@@ -73,6 +74,21 @@ def test_a_user_goes_from_the_archive_the_collectors_and_the_readers(sites, arch
     shutil.copytree(tmp_path / "backup", archive, dirs_exist_ok=True)
     shutil.rmtree(data_dir)
     assert column("select distinct trace_id from spans") == [trace_id(5)]
+
+
+def test_an_erasure_outlasts_a_collector_that_clears_partial_files(sites, archive, data_dir, monkeypatch):
+    def sync_and_let_the_collector_in(path):
+        sync(path)
+        if path.suffix == location.PARTIAL and path.parts[-3] == "spans" and not interrupted:
+            interrupted.append(path)
+            site.round()  # which applies the same erasure
+
+    site, sync, interrupted = sites[0], location.sync, []
+    site.take([*theirs(1)[0], *agent_trace(5, user="stays")])
+    site.round()
+    monkeypatch.setattr(location, "sync", sync_and_let_the_collector_in)
+    assert erase(archive, data_dir).traces == 1
+    assert interrupted and TEXT not in archived(archive) and "stays" in archived(archive)
 
 
 def test_later_traffic_of_the_user_is_kept(sites, archive, data_dir):

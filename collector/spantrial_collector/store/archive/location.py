@@ -33,6 +33,7 @@ SUFFIX, PARTIAL = ".parquet", ".partial"
 S3 = "s3://"
 ROW_GROUP_BYTES = 1 << 20  # the least that a reader of one trace has to read
 READS_AT_ONCE = 6
+WRITE_TRIES = 5
 _WITH_STATISTICS = ["trace_id", "agent_id", "agent_version", "start_time"]
 
 T = TypeVar("T")
@@ -203,13 +204,25 @@ def _write_in_folder(path: Path, content: pa.Buffer) -> None:
     day, kind, root = path.parents[:3]
     for folder in kind, day:  # never the root: if that is gone, its disk is not mounted
         folder.mkdir(exist_ok=True)
+    # An erasure removes partial files, and cannot tell ours from one that a killed writer left.
+    for tries_left in reversed(range(WRITE_TRIES)):
+        try:
+            _write_whole(path, content)
+            break
+        except FileNotFoundError:
+            if not tries_left:
+                raise
+    for folder in day, kind, root:
+        sync(folder)
+
+
+def _write_whole(path: Path, content: pa.Buffer) -> None:
     partial = path.with_name(f".{secrets.token_hex(4)}-{path.stem}{PARTIAL}")
     try:
         partial.touch(0o600)  # the folder may have been there before, and open to others
-        partial.write_bytes(content)
+        with partial.open("r+b") as file:
+            file.write(content)
         sync(partial)
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
-    for folder in day, kind, root:
-        sync(folder)
