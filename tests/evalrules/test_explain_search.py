@@ -1,5 +1,6 @@
 """What the search finds and leaves, on traffic whose faults are known."""
 
+import json
 import random
 from dataclasses import replace
 
@@ -71,3 +72,57 @@ def test_a_sample_is_searched_and_the_figures_are_of_all(monkeypatch):
     assert coverage(found, sides, ["voucher"])[2] > 0.99
     with pytest.raises(InvalidInput, match="up to 800 conversations"):
         explained(*sides, embeddings=True)
+
+
+BANNER = "".join(
+    f"Notice {word}: do not open links or files from senders whom you do not know.\n" for word in "abcdefg"
+)
+ENVELOPE = {"channel": "portal", "requester": {"locale": "de-DE", "unit": "operations"}, "more": [1, None]}
+
+
+def with_broken(word, topics, written=str):
+    chance = random.Random(1)
+    a, b = ([(chance.choice(topics), chance.randrange(10**6)) for _ in range(120)] for _ in "ab")
+    return explained(
+        *(
+            [Chat(written(f"{t} INC{n}"), side is a or word not in t, start=n) for t, n in side]
+            for side in (a, b)
+        )
+    )
+
+
+@pytest.mark.parametrize(
+    "written",
+    [
+        lambda text: BANNER + text,
+        lambda text: json.dumps(ENVELOPE | {"body": text}),
+        lambda text: json.dumps(ENVELOPE | {"parts": [{"text": BANNER + text}]}),
+    ],
+    ids=["banner", "json", "both"],
+)
+def test_the_request_is_found_and_quoted_inside_its_wrapping(written):
+    [group] = groups(with_broken("Überweisung", ["Überweisung", "Urlaub", "Zeugnis", "Spesen"], written))
+    assert (group.label, group.a_rate, group.b_rate) == ('requests that say "überweisung"', 1, 0)
+    assert all("Überweisung" in each.request[:60] for each in group.examples)
+
+
+@pytest.mark.parametrize("name", ["s3", "2fa", "oauth2"])
+def test_a_name_with_a_digit_marks_a_group(name):
+    found = with_broken(name, ["s3", "ec2", "2fa", "oauth", "oauth2"])
+    assert [each.label for each in groups(found)] == [f'requests that say "{name}"']
+
+
+def test_it_says_when_the_openings_tell_nothing():
+    found = with_broken("vpn", ["vpn", "wifi"], lambda _: "I need help")
+    assert "100% of the conversations open with the same words" in str(found)
+
+
+def test_a_step_that_was_dropped_is_not_made_to_look_harmless():
+    def side(verifies):
+        reset = Chat("password", verifies, calls=[("verify", {}, None)] * verifies + [("reset", {}, None)])
+        return [replace(Chat("wifi") if n % 4 else reset, start=n) for n in range(200)]
+
+    report = str(explained(side(True), side(False)))
+    assert "[2] calls verify in 0% of conversations" in report
+    assert "it marks group 1" in report
+    assert "without" not in report

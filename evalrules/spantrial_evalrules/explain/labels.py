@@ -1,38 +1,80 @@
 """A group of requests in a few words."""
 
+import re
+
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
+from spantrial_evalrules.explain.contrast import Observations
 from spantrial_evalrules.explain.facts import column_mask
 from spantrial_evalrules.explain.groups import Group, Part
 from spantrial_evalrules.explain.requests import Requests
+from spantrial_evalrules.explain.terms import unit_vectors
 from spantrial_evalrules.report.wording import shortened
-from spantrial_evalrules.stats.arrays import Floats, Ints
+from spantrial_evalrules.stats.arrays import Ints
 
 KEYWORDS = 3
 SAME_MEMBERS_FROM = 0.97
 QUOTED = 70  # characters of a typical request
+FULL_WORD = 6  # letters
+_SENTENCE = re.compile(r"\S.*?(?:[.!?](?=\s)|$)", re.MULTILINE)
 
 
-def label(group: Group, requests: Requests) -> str:
-    if len(group.parts) <= 2 and not any(part.topic for part in group.parts):
-        return "requests " + ", or ".join(_plain(part, requests) for part in group.parts)
-    tags = [term for term in group.parts[0].terms if term >= requests.vocabulary.first_tag]
-    typical = shortened(requests.texts[by_typicality(group, requests)[0]].as_py(), QUOTED)
-    scope = f"{_plain(Part(tuple(tags)), requests)} " * bool(tags)
-    return f'requests {scope}like "{typical}" ({", ".join(_keywords(group, requests))})'
+class Portrait:
+    """A group as its conversations that did badly show it. Those that strayed into it mostly did well."""
 
+    def __init__(self, group: Group, requests: Requests, seen: Observations) -> None:
+        self._group, self._requests = group, requests
+        members, vectors = group.members, requests.features.vectors
+        values = seen.value if group.worse else -seen.value
+        self._harm = (values[members].max() - values) * (members & seen.in_b)
+        if not self._harm.any():
+            self._harm = members * 1.0
+        # What all requests have, such as a greeting, is not what the group is about.
+        self._centre = np.maximum(vectors.T @ (self._harm / self._harm.sum() - 1 / len(members)), 0)
 
-def by_typicality(group: Group, requests: Requests) -> Ints:
-    """Its places in the sample, nearest its centre first. Requests too long to quote come later."""
-    places = np.flatnonzero(group.members)
-    closeness = requests.features.vectors[places] @ _centre(group, requests)
-    too_long = pc.utf8_length(requests.texts.take(places)).to_numpy() > QUOTED
-    return np.asarray(places[np.argsort(-closeness * np.where(too_long, 0.7, 1), kind="stable")])
+    def label(self) -> str:
+        requests, parts = self._requests, self._group.parts
+        if len(parts) <= 2 and not any(part.topic for part in parts):
+            return "requests " + ", or ".join(_plain(part, requests) for part in parts)
+        tags = [term for term in parts[0].terms if term >= requests.vocabulary.first_tag]
+        typical = shortened(self.quote(requests.texts[self.by_typicality()[0]].as_py()), QUOTED)
+        scope = f"{_plain(Part(tuple(tags)), requests)} " * bool(tags)
+        return f'requests {scope}like "{typical}" ({", ".join(self._keywords())})'
 
+    def by_typicality(self) -> Ints:
+        """Its places in the sample, nearest its centre first. Requests too long to quote come later."""
+        places = np.flatnonzero(self._group.members)
+        closeness = self._requests.features.vectors[places] @ self._centre
+        too_long = pc.utf8_length(self._requests.texts.take(places)).to_numpy() > QUOTED
+        return np.asarray(places[np.argsort(-closeness * np.where(too_long, 0.7, 1), kind="stable")])
 
-def _centre(group: Group, requests: Requests) -> Floats:
-    return np.asarray(requests.features.vectors.T @ (group.members / group.members.sum()))
+    def quote(self, text: str) -> str:
+        """Of a text too long to quote, the line that says most about the group, from its best sentence."""
+        sentences = list(_SENTENCE.finditer(text))
+        if len(text) <= QUOTED or not sentences:
+            return text
+        rows = self._requests.vocabulary.rows(pa.array([each[0] for each in sentences]), {})
+        best = sentences[int(np.argmax(unit_vectors(rows, self._requests.idf) @ self._centre))]
+        start = best.start() if best.end() > QUOTED and best is not sentences[0] else 0
+        return "…" * bool(start) + text[start : best.end()] + text[best.end() :].partition("\n")[0]
+
+    def _keywords(self) -> list[str]:
+        """Words that are common in the group and rare outside it. Each adds requests to the others."""
+        requests = self._requests
+        words = requests.by_term[:, : requests.vocabulary.first_pair]
+        inside = words.T @ self._group.members.astype(np.float32)
+        spellings = list(map(requests.vocabulary.spelled, range(words.shape[1])))
+        # In any language, the shortest words are mostly grammar.
+        length = np.minimum(np.fromiter(map(len, spellings), int) / FULL_WORD, 1)
+        telling = inside / np.maximum(np.diff(words.indptr), 1) * requests.idf[: words.shape[1]] * length
+        counts, found = self._harm.copy(), []
+        while len(found) < KEYWORDS and (scores := telling * (words.T @ counts)).any():
+            found.append(best := int(np.argmax(scores)))
+            counts[column_mask(words, best)] *= 0.5
+            telling[best] = 0
+        return [spellings[at] for at in found]
 
 
 def _plain(part: Part, requests: Requests) -> str:
@@ -55,20 +97,8 @@ def _fullest(term: int, requests: Requests) -> str:
     same = shared >= SAME_MEMBERS_FROM * (sizes + members.sum() - shared)
     terms = np.flatnonzero(same[: vocabulary.first_tag]).tolist()
 
-    def telling(each: int) -> tuple[float, int]:
-        return round(float(requests.idf[vocabulary.stems(each)].sum()), 1), len(vocabulary.spelled(each))
+    def telling(each: int) -> tuple[float, int, int]:
+        stems = vocabulary.stems(each)
+        return round(float(requests.idf[stems].sum()), 1), -len(stems), len(vocabulary.spelled(each))
 
     return vocabulary.spelled(max(terms, key=telling))
-
-
-def _keywords(group: Group, requests: Requests) -> list[str]:
-    """Words that are common in the group and rare outside it. Each favours requests that lack the others."""
-    words = requests.by_term[:, : requests.vocabulary.first_pair]
-    counts = group.members.astype(np.float32)
-    telling = (words.T @ counts) / np.maximum(np.diff(words.indptr), 1) * requests.idf[: words.shape[1]]
-    found = []
-    for _ in range(min(KEYWORDS, int(np.count_nonzero(telling)))):
-        found.append(best := int(np.argmax(telling * (words.T @ counts))))
-        counts[column_mask(words, best)] *= 0.5
-        telling[best] = 0
-    return list(map(requests.vocabulary.spelled, found))

@@ -21,7 +21,7 @@ SHARED_BY = 0.9  # of the uses of the three words
 class Phrases:
     def __init__(self, count: int, places: Ints, answers: pa.Array) -> None:
         """`places` says which of `count` conversations each answer is from."""
-        self._answers, self._words = answers, split_words(answers)
+        self._answers, self._words = answers, split_words(answers, ids=r"\pN")
         text, code = self._words.text, self._words.code.astype(np.int64)
         self._starts = np.flatnonzero(text[WORDS - 1 :] == text[: 1 - WORDS])
         size = len(self._words.spellings)

@@ -71,7 +71,10 @@ class Wording:
     def no_group(self) -> str:
         overall = self.found.overall
         if overall and overall.significant:
-            return "No group of requests stands out: the change is spread evenly, or the traces are too few."
+            return (
+                "No group of requests stands out: the change is spread evenly, the traces are too few, "
+                "or the opening words and tags do not show it."
+            )
         return "No group of requests stands out from chance."
 
     def no_behaviour(self) -> str:
@@ -113,12 +116,20 @@ class Wording:
             overall = self.found.overall
             if overall and overall.significant and each.rule_name == self.found.rule_name and each.share > 0:
                 parts[-1] += f", and {rounded_share(each.share) if each.share <= 1 else 'all'} of the change"
-        elif not isnan(each.rate_with):
+        elif not isnan(each.rate_without):
             write = Figures(self.found.metric, each.rate_with, each.rate_without)
             name = each.rule_name if self.found.metric != "pass_rate" else f"{each.rule_name} passes"
             parts.append(
                 f"{name} {write.value(each.rate_with)} with it, {write.value(each.rate_without)} without"
             )
+        if each in self.behaviours and (
+            names := [
+                group.name
+                for group in self.groups
+                if any(one.label == each.label and one.delta * each.delta > 0 for one in group.behaviours)
+            ]
+        ):
+            parts.append(f"it marks group{'s' * (len(names) > 1)} {', '.join(names)}")
         return "; ".join(parts)
 
     def side_of(self, each: Example) -> str:

@@ -5,12 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from scipy import sparse
 from scipy.special import ndtr
 
 from spantrial_evalrules.explain.contrast import Means, Observations, drop_z, sums_by_column
 from spantrial_evalrules.explain.facts import Facts, column_mask
 from spantrial_evalrules.explain.source import Conversations, Fact, Kind
+from spantrial_evalrules.explain.stock_lines import StockLines
 from spantrial_evalrules.explain.terms import Vocabulary, unit_vectors
 from spantrial_evalrules.stats.arrays import Ints
 
@@ -40,7 +42,9 @@ class Requests:
     ) -> None:
         """Tags and attributes whose kind is not `trusted` count only if both versions have the same mix."""
         self._conversations, self.numbers, self._units = conversations, numbers, seen.unit
-        self.texts = self._texts(numbers)
+        texts = self._texts(numbers)
+        self.stock_lines = StockLines(texts)
+        self.texts = self.stock_lines.cut(texts)
         read = conversations.read(numbers, lambda source, keys: source.facts(keys, ["tag", "attribute"]))
         facts = Facts.of(len(numbers), *read)
         self.affected = _uneven(facts, seen.take(numbers), trusted)
@@ -65,7 +69,12 @@ class Requests:
         for start in range(0, len(conversations), AT_ONCE):
             numbers = np.arange(start, min(start + AT_ONCE, len(conversations)))
             own = {at: holds[numbers] for at, holds in held.items()}
-            yield numbers, self._features(self.vocabulary.rows(self._texts(numbers), own), numbers)
+            texts = self.stock_lines.cut(self._texts(numbers))
+            yield numbers, self._features(self.vocabulary.rows(texts, own), numbers)
+
+    def commonest_share(self) -> float:
+        """Of the requests, those that are the commonest one."""
+        return float(pc.value_counts(self.texts).field("counts").to_numpy().max() / len(self.texts))
 
     def _texts(self, numbers: Ints) -> pa.Array:
         places, table = self._conversations.read(numbers, lambda source, keys: source.requests(keys))

@@ -16,7 +16,7 @@ class Example:
     Attributes:
         side: "a" or "b". Of one run, "a" is a pass and "b" a failure.
         trace_id: The turn that failed; if a whole conversation did, or none, the opening one.
-        request: The start of the conversation's opening request.
+        request: The conversation's opening request; of a long one, the part that tells most.
         answer: The start of that turn's answer.
         reason: The rule's, if it failed.
         passed: Whether the rule passed every turn; None for a metric other than the pass rate.
@@ -50,6 +50,7 @@ class Slice:
         p_adjusted: After the correction for everything that was searched. A hint has none.
         traffic_share: Of all conversations, those in the slice.
         rate_with: The metric in its conversations, and `rate_without` in the others, within each version.
+            Of a behaviour that B never shows, `rate_without` and `share` are NaN.
         a_conversations: How many it has.
         a_trace_ids: Every turn of them, the worst conversations first. Of a behaviour that became rarer,
             B's are those of the conversations that lack it.

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from math import nan
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from spantrial_evalrules.compare.options import Options
@@ -12,9 +13,9 @@ from spantrial_evalrules.errors import InvalidInput
 from spantrial_evalrules.explain.behaviours import Behaviour, Behaviours
 from spantrial_evalrules.explain.designs import Design, OneRun, TwoRuns
 from spantrial_evalrules.explain.groups import Group, find_groups
-from spantrial_evalrules.explain.labels import by_typicality, label
+from spantrial_evalrules.explain.labels import Portrait
 from spantrial_evalrules.explain.requests import Requests
-from spantrial_evalrules.explain.results import Slice
+from spantrial_evalrules.explain.results import Example, Slice
 from spantrial_evalrules.explain.sampling import sample
 from spantrial_evalrules.explain.sentences import described
 from spantrial_evalrules.explain.slices import Slices
@@ -27,6 +28,7 @@ TURNS_READ, TURNS_READ_A_GROUP = 20_000, 2_000  # for behaviours
 REQUESTS_SHARE = 0.6  # of the level; behaviours get the rest
 MOST_GROUPS, MOST_BEHAVIOURS, MOST_INSIDE = 8, 6, 2
 TYPICAL = 12  # requests of a group that are kept
+MOSTLY_ALIKE_FROM = 0.8  # of the opening requests
 SAME_GROUP_FROM = 0.5  # the share of its conversations that another rule's groups hold
 
 
@@ -110,6 +112,11 @@ class Search:
     def notes(self) -> Iterator[str]:
         if not pc.any(pc.not_equal(self.requests.texts, "")).as_py():
             yield "no request's text was recorded, so only tags could mark a group"
+        elif (share := self.requests.commonest_share()) > MOSTLY_ALIKE_FROM:
+            yield (
+                f"{share:.0%} of the conversations open with the same words, and later turns are not read; "
+                "tag each with what it is about"
+            )
         if self.requests.affected and isinstance(self._designs[0], TwoRuns):
             names = ", ".join(sorted({name for _, name in self.requests.affected}))
             yield f"the versions differ in {names}, which they may have set, so no group goes by that"
@@ -172,19 +179,28 @@ class Search:
         within = np.ones(len(found.members), bool)
         if self._brief:
             within = np.isin(np.arange(len(within)), requests.numbers)
-        fields = {"name": name, "label": label(group, requests), "p_adjusted": group.p_adjusted}
+        portrait = Portrait(group, requests, design.seen.take(requests.numbers))
+        fields = {"name": name, "label": portrait.label(), "p_adjusted": group.p_adjusted}
         measured = self._slices.measured(design, "request", found.members, within, found.effect, **fields)
         if self._brief:
             return measured
-        places = by_typicality(group, requests)
+        places = portrait.by_typicality()
         ranked = requests.numbers[places]
         typical = places[: max(len(places) // 2, TYPICAL)]  # the fringe may have strays
         texts = requests.texts.take(typical[:: max(len(typical) // TYPICAL, 1)]).to_pylist()
         measured = replace(measured, requests=list(dict.fromkeys(filter(None, texts)))[:TYPICAL])
         in_b = design.sides(design.seen).in_b[ranked]
-        examples = self._slices.examples(design, [ranked[~in_b], ranked[in_b]], worse=group.worse)
+        examples = [
+            replace(each, request=portrait.quote(each.request))
+            for each in self._examples(design, [ranked[~in_b], ranked[in_b]], worse=group.worse)
+        ]
         a_ids, b_ids = self._slices.trace_ids(design, found.members)
         return replace(measured, examples=examples, a_trace_ids=a_ids, b_trace_ids=b_ids)
+
+    def _examples(self, design: Design, ranked: Sequence[Ints], *, worse: bool = True) -> list[Example]:
+        found = self._slices.examples(design, ranked, worse=worse)
+        texts = self.requests.stock_lines.cut(pa.array([each.request for each in found], pa.string()))
+        return [replace(each, request=text) for each, text in zip(found, texts.to_pylist(), strict=True)]
 
     def _for_behaviours(self, design: Design, within: Bools, turns: int) -> Ints:
         """From among the conversations whose requests were read."""
@@ -218,7 +234,7 @@ class Search:
                 numbers[searched & in_b & behaviour.shown],
             ]
             a_ids, b_ids = self._slices.trace_ids(design, members)
-            examples = self._slices.examples(design, ranked)
+            examples = self._examples(design, ranked)
             yield replace(measured, examples=examples, a_trace_ids=a_ids, b_trace_ids=b_ids)
 
     def _holders(self, behaviour: Behaviour, numbers: Ints, within: Bools) -> Bools:

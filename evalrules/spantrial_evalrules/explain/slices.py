@@ -29,6 +29,8 @@ class Slices:
         seen = design.seen.take(within)
         inside, sides = members[within], design.sides(seen)
         held, without = outcomes(seen, inside)
+        if kind == "behaviour" and isinstance(design, TwoRuns) and not effect.b_mean:
+            without = nan  # A's conversations without it had no need of it, so they say nothing of its loss
         traffic, whole = float(np.average(inside, weights=seen.weight)), seen.means()
         sign, low, width = 1, 0.0, 1.0
         if isinstance(design, TwoRuns):

@@ -15,8 +15,9 @@ SHORTEST_STEM, LONGEST_ENDING = 4, 3  # letters
 FEWEST_USES = 2
 PAIR_WEIGHT = 0.5  # beside single words, in measuring how alike two requests are
 _NO_SPACES = r"([\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}])"  # in these scripts a character counts as a word
-# Tokens with a digit are ids and amounts, which say nothing about a kind of request.
-NOT_WORDS = r"[\pL\pM\pN_-]*\pN[\pL\pM\pN_-]*|[^\pL\pM']+"
+# Ids and amounts say nothing about a kind of request. A name with a digit or two, such as S3 or 2FA, does.
+IDS = r"\pN{3}|\pN[a-z_-]+\pN|[_-]\pN"
+_IN_TOKEN = r"[\pL\pM\pN_-]*"
 
 
 class Words(NamedTuple):
@@ -27,18 +28,19 @@ class Words(NamedTuple):
     spellings: pa.Array
 
 
-def split_words(texts: pa.Array) -> Words:
-    """Regular expressions are slow, so they see each distinct token only once."""
+def split_words(texts: pa.Array, ids: str = IDS) -> Words:
+    """Without numbers, or tokens in which `ids` is found. Patterns are slow, so they see each token once."""
     tokens = pc.utf8_split_whitespace(texts)
     distinct = pc.dictionary_encode(pc.list_flatten(tokens))
     cleaned = pc.replace_substring(pc.utf8_lower(distinct.dictionary), "’", "'")
     cleaned = pc.replace_substring_regex(cleaned, _NO_SPACES, r" \1 ")
-    parts = pc.utf8_split_whitespace(pc.replace_substring_regex(cleaned, NOT_WORDS, " "))
+    not_words = rf"{_IN_TOKEN}(?:{ids}){_IN_TOKEN}|[^\pL\pM\pN']+"
+    parts = pc.utf8_split_whitespace(pc.replace_substring_regex(cleaned, not_words, " "))
     words = pc.dictionary_encode(pc.utf8_trim(pc.list_flatten(parts), "'"))
     codes = pa.ListArray.from_arrays(parts.offsets, words.indices).take(distinct.indices)
     text = pc.list_parent_indices(tokens).to_numpy()[pc.list_parent_indices(codes).to_numpy()]
     code = pc.list_flatten(codes).to_numpy()
-    real = pc.not_equal(words.dictionary, "").to_numpy(zero_copy_only=False)[code]
+    real = pc.match_substring_regex(words.dictionary, r"[^\pN']").to_numpy(zero_copy_only=False)[code]
     return Words(text[real], code[real], words.dictionary)
 
 
@@ -120,6 +122,6 @@ def unit_vectors(rows: sparse.csr_array, idf: Floats) -> sparse.csr_array:
 def _stem(word: str, known: set[str]) -> str:
     """A word counts as a shorter one that it only adds an ending to: "cancelled" as "cancel"."""
     for length in range(max(SHORTEST_STEM, len(word) - LONGEST_ENDING), len(word)):
-        if word[:length] in known:
+        if word[:length] in known and not word[-1].isdigit():
             return _stem(word[:length], known)
     return word

@@ -167,12 +167,8 @@ def _resolution(comparison: Findings) -> str:
 def _what_changed(comparison: Findings) -> Section:
     if not comparison.spec_changes:
         lacking = [side.label for side in (comparison.a, comparison.b) if not side.spec_fingerprints]
-        said = (
-            f"not known; no DecisionSpec on {' or '.join(lacking)}"
-            if lacking
-            else "nothing in the DecisionSpec"
-        )
-        return [Heading(f"What changed: {said}")]
+        said = f"not known; no DecisionSpec on {' or '.join(lacking)}" if lacking else "nothing"
+        return [Heading(f"What changed in the spec: {said}")]
     lines = [_change(change) for change in comparison.spec_changes[:CHANGES_SHOWN]]
     if (more := len(comparison.spec_changes) - len(lines)) > 0:
         lines.append(f"and {more:,} more")

@@ -122,23 +122,33 @@ trace_ids_option = click.option(
 )
 
 
+GROUP_OPTIONS = ("group", "against", "found_with")
+
+
 def group_options(command: Command) -> Command:
-    """--group and --against, for `chosen_group`."""
+    """--group, --against and --found-with, for `chosen_group`."""
     group = click.option("--group", metavar="NUMBER", help="Only that group of `spantrial explain`.")
     against = click.option("--against", metavar="RUN", help="The baseline that explain was given, if any.")
-    return group(against(command))
+    found_with = click.option(
+        "--found-with", metavar="OPTIONS", help="The options that explain was given, in quotes."
+    )
+    return group(against(found_with(command)))
 
 
-def chosen_group(run: str, group: str | None, against: str | None, rule: str | None = None) -> "str | Slice":
+def chosen_group(
+    run: str, rule: str | None, *, group: str | None, against: str | None, found_with: str | None
+) -> "str | Slice":
     """`run`, or the group of it that the options name."""
     from spantrial import evals
+    from spantrial.cli.explain import parsed_search_options
     from spantrial_evalrules.plaintext import one_line
 
     if group is None:
-        if against:
-            raise click.UsageError("--against goes with --group.")
+        if against or found_with:
+            raise click.UsageError(f"{'--against' if against else '--found-with'} goes with --group.")
         return run
-    found = (evals.explain(against, run, rule) if against else evals.explain(run, rule=rule)).slice(group)
+    options: dict[str, Any] = {"rule": rule} if found_with is None else parsed_search_options(found_with)
+    found = evals.explain(against or run, run if against else None, **options).slice(group)
     click.echo(f"Group {found.name}: {one_line(found.label)}", err=True)
     return found
 

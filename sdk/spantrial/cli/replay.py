@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from spantrial.cli.options import (
+    GROUP_OPTIONS,
     chosen_group,
     group_options,
     rule_files_option,
@@ -48,7 +49,7 @@ def command(baseline: str, candidate: str, **options: Any) -> "Comparison":
     from spantrial import evals, target
     from spantrial.trials.references import load_adapter, load_user
 
-    source = chosen_group(baseline, options.pop("group"), options.pop("against"), options["grader"])
+    source = chosen_group(baseline, options["grader"], **{name: options.pop(name) for name in GROUP_OPTIONS})
     given = {name: value for name, value in options.items() if value not in (None, [])}
     store = target.current()
     # The candidate's own st.init then chooses the same store.

@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from spantrial.cli.options import (
+    GROUP_OPTIONS,
     chosen_group,
     group_options,
     rule_files_option,
@@ -42,13 +43,13 @@ def command(run: tuple[str, ...], file: str, trace_ids: list[str], mask: str | N
     times = {"start": options.pop("since"), "end": options.pop("until")}
     scope = {name: value for name in ("agent_id", "agent_version") if (value := options.pop(name))}
     scope |= {"time_range": times} if any(times.values()) else {}
-    group, against = options.pop("group"), options.pop("against")
-    if len(run) > 1 or (run and scope) or not (run or ((scope or trace_ids) and not (group or against))):
+    group = {name: options.pop(name) for name in GROUP_OPTIONS}
+    if len(run) > 1 or (run and scope) or not (run or ((scope or trace_ids) and not any(group.values()))):
         raise click.UsageError("Name one run, or else the traces, as with --agent and --agent-version.")
     if not run and options["rule"] and not options["rules"]:
         options["rules"] = [options["rule"]]
     saved = evals.to_tasks(
-        chosen_group(run[0], group, against, options["rule"]) if run else scope or {"trace_id": trace_ids},
+        chosen_group(run[0], options["rule"], **group) if run else scope or {"trace_id": trace_ids},
         file,
         trace_ids=trace_ids or None,
         mask=load_named(mask, Path()) if mask else None,

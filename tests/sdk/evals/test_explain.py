@@ -67,6 +67,34 @@ def test_the_request_is_the_opening_one_and_what_the_agent_sets_marks_no_group()
     assert "has the attribute escalated=true" in [each.label for each in found.slices]
 
 
+def test_a_group_that_took_options_to_find_can_be_saved(tmp_path):
+    st.init(agent_name="shop", instrument=False)
+    for number in range(120):
+        version, about = f"v{number % 2 + 1}", ("voucher", "parcel", "invoice")[number % 3]
+        amount = {"description": "In cents." if version == "v1" else "In euros."}
+        tool = {
+            "name": "refund",
+            "description": "Pay back.",
+            "parameters": {"properties": {"amount": amount}},
+        }
+        offered = {"gen_ai.tool.definitions": json.dumps([tool])}
+        with st.using(agent_version=version), st.span("shop", "agent", input=f"{about} {number}"):
+            st.outcome(False)
+            with st.span("chat", "llm", attributes=offered) as call:
+                call.set_usage(
+                    input_tokens=900 if (version, about) == ("v2", "voucher") else 100, output_tokens=5
+                )
+    [edit] = st.evals.explain(evaluated("v1"), evaluated("v2")).edits
+    assert (edit.name, edit.a, edit.b) == ("description of refund's amount", "In cents.", "In euros.")
+
+    save = "tasks", "v2", tmp_path / "tasks.yaml", "--group", 1, "--against", "v1"
+    with pytest.raises(st.errors.NotFound, match="no group 1"):
+        command(*save)
+    assert "--found-with: No such option" in command(*save, "--found-with", "--metre tokens").stderr
+    assert 'Group 1: requests that say "voucher"' in command(*save, "--found-with", "--metric tokens").stderr
+    assert len(st.EvalSet.load(tmp_path / "tasks.yaml")) == 20
+
+
 def test_a_tag_marks_a_group():
     broken = [replace(chat, passed=chat.passed and chat.tags["plan"] != "pro") for chat in shop(200, 2)]
     record(shop(200, 1), "v1")

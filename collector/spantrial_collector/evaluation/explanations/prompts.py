@@ -53,3 +53,12 @@ def _descriptions(span: Span) -> Iterator[tuple[object, object]]:
                 if isinstance(tool, dict):
                     tool = tool["function"] if isinstance(tool.get("function"), dict) else tool
                     yield tool.get("name"), tool.get("description")
+                    yield from _of_parameters(tool)
+
+
+def _of_parameters(tool: dict[str, object]) -> Iterator[tuple[object, object]]:
+    schema = structured(tool.get("parameters") or tool.get("input_schema") or tool.get("inputSchema"))
+    if isinstance(schema, dict) and isinstance(parameters := schema.get("properties"), dict):
+        for name, parameter in parameters.items():
+            if isinstance(parameter, dict):
+                yield f"{tool.get('name')}'s {name}", parameter.get("description", "")

@@ -15,7 +15,7 @@ from spantrial_evalrules.stats.arrays import Ints
 from spantrial_evalrules.trace import Span
 from spantrial_evalrules.verdict import RuleSpec
 
-LONGEST_REQUEST, LONGEST_ANSWER = 400, 1_000  # characters that are read
+LONGEST_REQUEST, LONGEST_ANSWER = 2_000, 1_000  # characters that are read
 _REQUESTS = {"longest": LONGEST_REQUEST, "greeting": GREETING}
 
 
