@@ -69,7 +69,7 @@ class Portrait:
         # In any language, the shortest words are mostly grammar.
         length = np.minimum(np.fromiter(map(len, spellings), int) / FULL_WORD, 1)
         telling = inside / np.maximum(np.diff(words.indptr), 1) * requests.idf[: words.shape[1]] * length
-        counts, found = self._harm.copy(), []
+        counts, found = self._harm.copy(), list[int]()
         while len(found) < KEYWORDS and (scores := telling * (words.T @ counts)).any():
             found.append(best := int(np.argmax(scores)))
             counts[column_mask(words, best)] *= 0.5
