@@ -1,6 +1,5 @@
 """`spantrial explain`."""
 
-import shlex
 from pathlib import Path
 from typing import Any
 
@@ -46,16 +45,3 @@ def command(a: str, b: str | None, output: str | None, output_format: str, **opt
     click.echo(render(output_format), nl=False)
     if output:
         write_report(output, render(FORMAT_OF_SUFFIX.get(Path(output).suffix.lower(), "json")))
-
-
-def parsed_search_options(given: str) -> dict[str, Any]:
-    """Those of this command's options that `st.evals.explain` takes, from a piece of a command line."""
-    others = {"a", "b", "output", "output_format", "data_dir", "endpoint", "archive"}
-    parser = click.Command(
-        "explain", params=[each for each in command.params if each.name not in others], add_help_option=False
-    )
-    try:
-        return parser.make_context("explain", shlex.split(given)).params
-    except (click.UsageError, ValueError) as error:
-        said = error.format_message() if isinstance(error, click.UsageError) else str(error)
-        raise click.BadParameter(said, param_hint="--found-with") from None

@@ -9,7 +9,7 @@ import click
 from spantrial import target
 
 if TYPE_CHECKING:
-    from spantrial_evalrules.explain.results import Slice
+    pass
 
 Command = Callable[..., Any]
 TABLE_FORMATS = ("table", "json", "csv", "markdown")
@@ -120,37 +120,6 @@ trace_ids_option = click.option(
     callback=comma_separated,
     help="Only the conversations that hold these.",
 )
-
-
-GROUP_OPTIONS = ("group", "against", "found_with")
-
-
-def group_options(command: Command) -> Command:
-    """--group, --against and --found-with, for `chosen_group`."""
-    group = click.option("--group", metavar="NUMBER", help="Only that group of `spantrial explain`.")
-    against = click.option("--against", metavar="RUN", help="The baseline that explain was given, if any.")
-    found_with = click.option(
-        "--found-with", metavar="OPTIONS", help="The options that explain was given, in quotes."
-    )
-    return group(against(found_with(command)))
-
-
-def chosen_group(
-    run: str, rule: str | None, *, group: str | None, against: str | None, found_with: str | None
-) -> "str | Slice":
-    """`run`, or the group of it that the options name."""
-    from spantrial import evals
-    from spantrial.cli.explain import parsed_search_options
-    from spantrial_evalrules.plaintext import one_line
-
-    if group is None:
-        if against or found_with:
-            raise click.UsageError(f"{'--against' if against else '--found-with'} goes with --group.")
-        return run
-    options: dict[str, Any] = {"rule": rule} if found_with is None else parsed_search_options(found_with)
-    found = evals.explain(against or run, run if against else None, **options).slice(group)
-    click.echo(f"Group {found.name}: {one_line(found.label)}", err=True)
-    return found
 
 
 def _load_rules(_: click.Context, __: click.Parameter, sources: Sequence[str]) -> list[object]:

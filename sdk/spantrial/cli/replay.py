@@ -10,10 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from spantrial.cli.groups import GROUP_OPTIONS, chosen_group, group_options
 from spantrial.cli.options import (
-    GROUP_OPTIONS,
-    chosen_group,
-    group_options,
     rule_files_option,
     stand_in_options,
     store_options,

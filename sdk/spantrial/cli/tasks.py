@@ -6,10 +6,8 @@ from typing import Any
 
 import click
 
+from spantrial.cli.groups import GROUP_OPTIONS, chosen_group, group_options
 from spantrial.cli.options import (
-    GROUP_OPTIONS,
-    chosen_group,
-    group_options,
     rule_files_option,
     store_options,
     trace_ids_option,

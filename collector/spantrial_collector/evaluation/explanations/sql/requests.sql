@@ -5,7 +5,7 @@ from (
         conversation, position, turn,
         -- Of JSON, the strings, a line each: its keys and escapes are not what was asked.
         left(if(
-            (starts_with(input, '{') or starts_with(input, '[')) and json_valid(input),
+            (starts_with(input, '{') or starts_with(input, '[')) and strlen(input) <= 20000 and json_valid(input),
             coalesce(nullif(array_to_string(
                 list_where(input ->> '$.**', [kind = 'VARCHAR' for kind in json_type(input, '$.**')]), chr(10)
             ), ''), input),
