@@ -127,7 +127,9 @@ def line_up(a: RunTable, b: RunTable, options: Options) -> tuple[Match, list[str
         a, b = replace(a, label=f"{a.label} (A)"), replace(b, label=f"{b.label} (B)")
     if grader := options.grader:
         if grader not in (names := {column.spec.name for run in (a, b) for column in run.rules}):
-            raise NotFound(f"There is no grader {grader!r}; these runs have {listing(sorted(names))}.")
+            raise NotFound(
+                f"There is no rule or grader {grader!r}; these runs have {listing(sorted(names))}."
+            )
         a, b = (replace(run, rules=[c for c in run.rules if c.spec.name == grader]) for run in (a, b))
     a, b, notes = align_tasks(a, b, exclude=options.unmatched_tasks == "exclude")
     return match(a, b), notes

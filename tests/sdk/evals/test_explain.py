@@ -169,7 +169,7 @@ def test_with_nothing_to_explain_it_says_why():
     run = evaluated("v1")
     assert "no rule has both failures and passes" in str(st.evals.explain(run))
     assert "a trace is no evidence about itself" in str(st.evals.explain(run, run))
-    with pytest.raises(st.errors.NotFound, match="no grader 'polite'"):
+    with pytest.raises(st.errors.NotFound, match="no rule or grader 'polite'"):
         st.evals.explain(run, rule="polite")
     with pytest.raises(st.errors.NotFound, match="no run 'v9'"):
         st.evals.explain("v9")

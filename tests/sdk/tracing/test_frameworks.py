@@ -36,3 +36,23 @@ def test_a_framework_is_recorded_and_the_app_can_still_set_its_provider(framewor
     assert json.loads(next(s["tool_arguments"] for s in spans() if s["kind"] == "tool")) == ARGUMENTS
     with_us, without_us = map(json.loads, done.stdout.splitlines()[-2:])
     assert with_us == without_us != []
+
+
+def test_the_context_that_a_framework_gives_a_tool_is_not_recorded():
+    script = """
+import agent_framework, google.adk.tools, strands
+import spantrial as st
+
+@st.tool
+def weather(
+    city: str,
+    a: google.adk.tools.ToolContext,
+    b: strands.ToolContext,
+    c: agent_framework.FunctionInvocationContext,
+): ...
+
+st.init("app", instrument=False)
+weather("Oslo", "state", "state", "state")
+"""
+    subprocess.run([PYTHON, "-c", script], check=True, timeout=120)
+    assert [json.loads(span["tool_arguments"]) for span in spans()] == [{"city": "Oslo"}]

@@ -11,8 +11,9 @@ from spantrial.tracing.capture.text import SECRET
 _Kind = inspect.Parameter
 # As annotations print. These hold a framework's own state, with ids that no two calls share.
 _FROM_A_FRAMEWORK = re.compile(
-    r"(?<![\w.])(agents\.(run|tool)_context|pydantic_ai|langchain(_core)?|langgraph)\.[\w.]*\b"
-    r"(RunContext(Wrapper)?|ToolContext|ToolRuntime|RunnableConfig|Injected(ToolCallId|State|Store))\b"
+    r"(?<![\w.])(agents\.(run|tool)_context|pydantic_ai|langchain(_core)?|langgraph|google\.adk|strands"
+    r"|agent_framework)\.[\w.]*\b((Run|Tool|FunctionInvocation)?Context(Wrapper)?|ToolRuntime|RunnableConfig"
+    r"|Injected(ToolCallId|State|Store))\b"
 )
 
 
