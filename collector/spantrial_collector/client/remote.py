@@ -11,8 +11,8 @@ import orjson
 import pyarrow as pa
 
 from spantrial_collector.client.proxies import pool_for
-from spantrial_collector.store.arrays import defer_pandas
 from spantrial_collector.store.service import API_PREFIX, ARROW_STREAM, OPTIONS, P, R, Service
+from spantrial_evalrules.arrow import defer_pandas
 from spantrial_evalrules.errors import InvalidInput, NotFound, SpantrialError, Unavailable
 
 if TYPE_CHECKING:

@@ -13,7 +13,6 @@ from typing import Any, BinaryIO, Protocol
 import duckdb
 import pyarrow as pa
 
-from spantrial_collector.store.arrays import defer_pandas
 from spantrial_collector.store.commit_marker import CommitMarker
 from spantrial_collector.store.file import (
     CHECKPOINT_BYTES,
@@ -26,6 +25,7 @@ from spantrial_collector.store.file import (
     prepare_scratch,
 )
 from spantrial_collector.store.large_spans import LargeSpans
+from spantrial_evalrules.arrow import defer_pandas
 from spantrial_evalrules.errors import SpantrialError, Unavailable
 
 __all__ = ["Cursor", "Database", "OutOfMemory", "Params", "ReadOnly", "is_read_only", "reading_only"]

@@ -18,7 +18,7 @@ from typing import IO, Any
 
 import pyarrow as pa
 
-from spantrial_collector.store.arrays import defer_pandas
+from spantrial_evalrules.arrow import defer_pandas
 
 PIPE_BYTES = 1 << 20  # the most that Linux gives by default; a request then passes in a step or two
 IDLE_SECONDS = 120.0

@@ -4,8 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from scipy import sparse
 
+from spantrial_evalrules.arrow import to_numpy
 from spantrial_evalrules.explain.source import Fact
 from spantrial_evalrules.stats.arrays import Bools, Ints
 
@@ -21,19 +23,24 @@ class Facts:
     @classmethod
     def of(cls, count: int, places: Ints, table: pa.Table) -> "Facts":
         """From what `Source.facts` gives."""
-        grouped = (
-            table.append_column("place", pa.array(places))
-            .group_by(list(Fact._fields))
-            .aggregate([("place", "distinct"), ("step", "mean")])
-        )
-        sizes = np.diff(grouped["place_distinct"].combine_chunks().offsets)
-        kept = grouped.filter(sizes >= FEWEST_HOLDERS).sort_by([(name, "ascending") for name in Fact._fields])
-        names = list(map(Fact, *(kept[name].to_pylist() for name in Fact._fields)))
-        lists = kept["place_distinct"].combine_chunks()
-        rows = lists.flatten().to_numpy()
-        members = sparse.csc_array((np.ones(len(rows), np.float32), rows, lists.offsets), (count, len(names)))
-        steps = zip(names, kept["step_mean"].to_pylist(), strict=True)
-        return cls(names, members, {fact.subject: step for fact, step in steps if step is not None})
+        order = pc.sort_indices(table, [(name, "ascending") for name in Fact._fields])
+        table, places = table.take(order), places[to_numpy(order)]
+        first = np.arange(len(table)) == 0  # of a fact's rows
+        for name in Fact._fields:
+            codes = pc.dictionary_encode(table[name].combine_chunks(), "encode").indices
+            first[1:] |= np.diff(to_numpy(codes)) != 0
+        column, distinct = np.cumsum(first) - 1, int(first.sum())
+        members = sparse.csc_array((np.ones(len(table), bool), (places, column)), (count, distinct))
+        kept = np.flatnonzero(np.diff(members.indptr) >= FEWEST_HOLDERS)
+        rows = table.take(np.flatnonzero(first)[kept])
+        names = list(map(Fact, *(rows[name].to_pylist() for name in Fact._fields)))
+        of_step = column[to_numpy(table["step"].is_valid())]
+        counts = np.bincount(of_step, minlength=distinct)
+        sums = np.bincount(of_step, to_numpy(table["step"].drop_null()), distinct)
+        steps = {
+            fact.subject: sums[at] / counts[at] for fact, at in zip(names, kept, strict=True) if counts[at]
+        }
+        return cls(names, members[:, kept].astype(np.float32), steps)
 
 
 def column_mask(members: sparse.csc_array, column: int) -> Bools:

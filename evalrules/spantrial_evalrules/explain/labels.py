@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from spantrial_evalrules.arrow import to_numpy
 from spantrial_evalrules.explain.contrast import Observations
 from spantrial_evalrules.explain.facts import column_mask
 from spantrial_evalrules.explain.groups import Group, Part
@@ -47,7 +48,7 @@ class Portrait:
         """Its places in the sample, nearest its centre first. Requests too long to quote come later."""
         places = np.flatnonzero(self._group.members)
         closeness = self._requests.features.vectors[places] @ self._centre
-        too_long = pc.utf8_length(self._requests.texts.take(places)).to_numpy() > QUOTED
+        too_long = to_numpy(pc.utf8_length(self._requests.texts.take(places))) > QUOTED
         return np.asarray(places[np.argsort(-closeness * np.where(too_long, 0.7, 1), kind="stable")])
 
     def quote(self, text: str) -> str:
@@ -55,7 +56,7 @@ class Portrait:
         sentences = list(_SENTENCE.finditer(text))
         if len(text) <= QUOTED or not sentences:
             return text
-        rows = self._requests.vocabulary.rows(pa.array([each[0] for each in sentences]), {})
+        rows = self._requests.vocabulary.rows(pa.array([each[0] for each in sentences], pa.string()), {})
         best = sentences[int(np.argmax(unit_vectors(rows, self._requests.idf) @ self._centre))]
         start = best.start() if best.end() > QUOTED and best is not sentences[0] else 0
         return "…" * bool(start) + text[start : best.end()] + text[best.end() :].partition("\n")[0]

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from scipy import sparse
 from scipy.special import ndtr
 
+from spantrial_evalrules.arrow import to_numpy
 from spantrial_evalrules.explain.contrast import Means, Observations, drop_z, sums_by_column
 from spantrial_evalrules.explain.facts import Facts, column_mask
 from spantrial_evalrules.explain.source import Conversations, Fact, Kind
@@ -74,7 +75,7 @@ class Requests:
 
     def commonest_share(self) -> float:
         """Of the requests, those that are the commonest one."""
-        return float(pc.value_counts(self.texts).field("counts").to_numpy().max() / len(self.texts))
+        return float(to_numpy(pc.value_counts(self.texts).field("counts")).max() / len(self.texts))
 
     def _texts(self, numbers: Ints) -> pa.Array:
         places, table = self._conversations.read(numbers, lambda source, keys: source.requests(keys))

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from spantrial_evalrules.arrow import to_numpy
 from spantrial_evalrules.compare.options import Options
 from spantrial_evalrules.errors import InvalidInput
 from spantrial_evalrules.explain.behaviours import Behaviour, Behaviours
@@ -110,7 +111,7 @@ class Search:
         return slices, [replace(one, name=str(n)) for n, one in enumerate(hints, len(slices) + 1)], lead
 
     def notes(self) -> Iterator[str]:
-        if not pc.any(pc.not_equal(self.requests.texts, "")).as_py():
+        if not to_numpy(pc.binary_length(self.requests.texts)).any():
             yield "no request's text was recorded, so only tags could mark a group"
         elif (share := self.requests.commonest_share()) > MOSTLY_ALIKE_FROM:
             yield (

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple, Protocol, TypeVar
 import numpy as np
 import pyarrow as pa
 
+from spantrial_evalrules.arrow import to_numpy
 from spantrial_evalrules.compare.matching import Keyed, by_session
 from spantrial_evalrules.stats.arrays import Bools, Ints
 from spantrial_evalrules.verdict import RuleSpec
@@ -103,7 +104,7 @@ class Conversations:
 
     def numbered(self, side: int, table: pa.Table) -> tuple[Ints, pa.Table]:
         """Without the conversations that a monitor has added since its verdicts were read."""
-        numbers = self._numbers(side, table["conversation"].to_numpy())
+        numbers = self._numbers(side, to_numpy(table["conversation"]))
         return numbers[numbers >= 0], table if (numbers >= 0).all() else table.filter(numbers >= 0)
 
     def holders(self, fact: Fact, among: Ints | None = None) -> Bools:

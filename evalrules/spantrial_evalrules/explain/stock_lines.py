@@ -4,6 +4,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from spantrial_evalrules.arrow import to_numpy
+
 KEPT, KEPT_OF_STOCK_LINE = 400, 100  # characters
 STOCK_FROM = 0.05  # of the long requests
 FEWEST_USES = 5
@@ -15,18 +17,18 @@ class StockLines:
     def __init__(self, texts: pa.Array) -> None:
         long = texts.filter(_is_long(texts))
         lines, uses = pc.value_counts(pc.list_flatten(pc.split_pattern(long, "\n"))).flatten()
-        self._lines = lines.filter(uses.to_numpy() >= max(STOCK_FROM * len(long), FEWEST_USES))
+        self._lines = lines.filter(to_numpy(uses) >= max(STOCK_FROM * len(long), FEWEST_USES))
 
     def cut(self, texts: pa.Array) -> pa.Array:
         """Of each long text, its own lines, and then the start of each stock one, which may name a task."""
         is_long = _is_long(texts)
         split = pc.split_pattern(texts.filter(is_long), "\n")
         lines = pc.list_flatten(split)
-        stock = pc.is_in(lines, self._lines).to_numpy(zero_copy_only=False)
+        stock = to_numpy(pc.is_in(lines, self._lines))
         newline, parts = pa.scalar("\n", texts.type), []
         for chosen, longest in (~stock, KEPT), (stock, KEPT_OF_STOCK_LINE):
             starts = pc.utf8_slice_codeunits(lines.filter(chosen), 0, longest)
-            offsets = np.append(0, np.cumsum(chosen))[split.offsets.to_numpy()]
+            offsets = np.append(0, np.cumsum(chosen))[to_numpy(split.offsets)]
             joined = pc.binary_join(pa.ListArray.from_arrays(offsets, starts), newline)
             parts.append(pc.utf8_slice_codeunits(joined, 0, KEPT))
         cut = pc.utf8_trim_whitespace(pc.binary_join_element_wise(*parts, newline))
@@ -34,4 +36,4 @@ class StockLines:
 
 
 def _is_long(texts: pa.Array) -> pa.Array:
-    return pc.greater(pc.utf8_length(texts), KEPT)
+    return pc.greater(pc.utf8_length(texts), pa.scalar(KEPT, pa.int32()))

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
 
+from spantrial_evalrules.arrow import to_numpy
 from spantrial_evalrules.explain.source import Fact
 from spantrial_evalrules.stats.arrays import Bools, Floats, Ints
 
@@ -38,9 +39,9 @@ def split_words(texts: pa.Array, ids: str = IDS) -> Words:
     parts = pc.utf8_split_whitespace(pc.replace_substring_regex(cleaned, not_words, " "))
     words = pc.dictionary_encode(pc.utf8_trim(pc.list_flatten(parts), "'"))
     codes = pa.ListArray.from_arrays(parts.offsets, words.indices).take(distinct.indices)
-    text = pc.list_parent_indices(tokens).to_numpy()[pc.list_parent_indices(codes).to_numpy()]
-    code = pc.list_flatten(codes).to_numpy()
-    real = pc.match_substring_regex(words.dictionary, r"[^\pN']").to_numpy(zero_copy_only=False)[code]
+    text = to_numpy(pc.list_parent_indices(tokens))[to_numpy(pc.list_parent_indices(codes))]
+    code = to_numpy(pc.list_flatten(codes))
+    real = to_numpy(pc.match_substring_regex(words.dictionary, r"[^\pN']"))[code]
     return Words(text[real], code[real], words.dictionary)
 
 
@@ -70,7 +71,7 @@ class Vocabulary:
         words = split_words(texts)
         stems = self._stems_of(words)
         pair_texts, pairs = self._adjacent(words.text, stems)
-        places = pc.index_in(pa.array(pairs), pa.array(self._pairs)).fill_null(-1).to_numpy()
+        places = _places(pa.array(pairs), pa.array(self._pairs))
         tagged = {at: np.flatnonzero(has) for at, has in tags.items()}
         rows = np.concatenate([words.text[stems >= 0], pair_texts[places >= 0], *tagged.values()])
         columns = np.concatenate(
@@ -103,7 +104,7 @@ class Vocabulary:
 
     def _stems_of(self, words: Words) -> Ints:
         """-1 for a word that the sample did not have."""
-        places = pc.index_in(words.spellings, self._spellings).fill_null(-1).to_numpy()
+        places = _places(words.spellings, self._spellings)
         return np.asarray(np.append(self._stems, -1)[places][words.code])
 
     def _adjacent(self, text: Ints, stems: Ints) -> tuple[Ints, Ints]:
@@ -117,6 +118,11 @@ def unit_vectors(rows: sparse.csr_array, idf: Floats) -> sparse.csr_array:
     lengths = np.sqrt(rows @ idf**2)
     vectors.data = idf[rows.indices] / np.repeat(np.maximum(lengths, 1e-6), np.diff(rows.indptr))
     return vectors
+
+
+def _places(values: pa.Array, known: pa.Array) -> Ints:
+    """-1 for a value that is not known."""
+    return to_numpy(pc.index_in(values, known).fill_null(pa.scalar(-1, pa.int32())))
 
 
 def _stem(word: str, known: set[str]) -> str:

@@ -4,9 +4,9 @@ import pyarrow.compute as pc
 
 from spantrial_collector.evaluation.runs.models import Run
 from spantrial_collector.evaluation.runs.scope import TAG, column_sql
-from spantrial_collector.store.arrays import to_numpy
 from spantrial_collector.store.database import Cursor, Database
 from spantrial_collector.store.sql_files import sql_file
+from spantrial_evalrules.arrow import to_numpy
 from spantrial_evalrules.errors import NotFound, listing
 from spantrial_evalrules.runs.table import NO_SEGMENT, RunTable
 from spantrial_evalrules.stats.arrays import Ints

@@ -18,9 +18,9 @@ from spantrial_collector.evaluation.runs.conversations import GREETING
 from spantrial_collector.evaluation.runs.models import Run
 from spantrial_collector.evaluation.runs.scope import Scope
 from spantrial_collector.ingest import attributes as attr
-from spantrial_collector.store.arrays import to_numpy
 from spantrial_collector.store.database import Cursor, Database
 from spantrial_collector.store.sql_files import sql_file
+from spantrial_evalrules.arrow import to_numpy
 from spantrial_evalrules.compare.options import RULE_METRICS, Options
 from spantrial_evalrules.runs.table import RowText, RuleColumn, RunTable, Split, Tasks
 from spantrial_evalrules.runs.task_hash import task_hash

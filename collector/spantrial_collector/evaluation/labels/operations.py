@@ -12,8 +12,8 @@ from spantrial_collector.evaluation.labels.rounds import Pool, draw_round
 from spantrial_collector.evaluation.runs.conversations import traces_in_context
 from spantrial_collector.evaluation.runs.lifecycle import get_run
 from spantrial_collector.store import rows
-from spantrial_collector.store.arrays import to_numpy
 from spantrial_collector.store.service import Service, operation, read_operation
+from spantrial_evalrules.arrow import to_numpy
 from spantrial_evalrules.errors import InvalidInput, NotFound, listing
 from spantrial_evalrules.judge.transcript import transcript
 from spantrial_evalrules.labels.results import FEWEST_RANDOM_LABELS, Calibration, Label, Unlabelled

@@ -10,11 +10,11 @@ import pyarrow.compute as pc
 from spantrial_collector.evaluation.runs.models import VerdictRow
 from spantrial_collector.store import rows
 from spantrial_collector.store.archive.fetch import fetch_spans, unfetched
-from spantrial_collector.store.arrays import to_numpy
 from spantrial_collector.store.database import Cursor
 from spantrial_collector.store.oversized import telling_spans, trace_limit
 from spantrial_collector.store.service import Service, operation, read_operation
 from spantrial_collector.store.sql_files import sql_file
+from spantrial_evalrules.arrow import to_numpy
 from spantrial_evalrules.trace import Trace
 from spantrial_evalrules.verdict import Verdict
 

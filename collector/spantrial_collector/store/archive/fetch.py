@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
-from spantrial_collector.store.arrays import to_numpy
 from spantrial_collector.store.large_spans import LARGE_SPAN_BYTES
 from spantrial_collector.store.service import Service
 from spantrial_collector.store.sql_files import sql_file
+from spantrial_evalrules.arrow import to_numpy
 
 if TYPE_CHECKING:
     from spantrial_collector.store.archive.location import Archive

@@ -9,8 +9,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from spantrial_collector.store import rows
-from spantrial_collector.store.arrays import to_numpy
 from spantrial_collector.store.database import Database
+from spantrial_evalrules.arrow import to_numpy
 
 MERGE_AT = 50_000
 # Loading costs about as much as this many searches of the table, and a single call seldom needs more.
