@@ -19,7 +19,18 @@ def peer_python(name: str, *requirements: str) -> Path:
     if not ready.exists():
         subprocess.run([sys.executable, "-m", "venv", "--without-pip", PEERS / name], check=True)
         subprocess.run(
-            [sys.executable, "-m", "uv", "pip", "install", "-qp", python, *requirements], check=True
+            [
+                sys.executable,
+                "-m",
+                "uv",
+                "pip",
+                "install",
+                "--compile-bytecode",
+                "-qp",
+                python,
+                *requirements,
+            ],
+            check=True,
         )
         ready.touch()
     return python

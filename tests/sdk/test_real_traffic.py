@@ -281,9 +281,10 @@ def test_each_version_in_a_split_is_held_against_the_baseline():
     assert {"v2 is under test too, against v1: worse.", "v4 is under test too, against v1: no worse."} <= {
         *found.notes
     }
-    assert [(alert["a"]["agent_version"], alert["b"]["agent_version"]) for alert in hook.accepted] == [
-        ("v1", "v2"),
-        ("v1", "v3"),
+    assert [(a["event"], a["a"]["agent_version"], a["b"]["agent_version"]) for a in hook.accepted] == [
+        ("regression", "v1", "v2"),
+        ("regression", "v1", "v3"),
+        ("safe_to_ramp", "v1", "v4"),
     ]
 
 
