@@ -13,7 +13,7 @@ EXAMPLE = Path(__file__).parents[2] / "examples" / "canary" / "run.py"
 def test_the_example_stops_the_bad_version_and_clears_the_good_one():
     done = subprocess.run([sys.executable, EXAMPLE], capture_output=True, text=True, timeout=300)
     assert done.returncode == 0, done.stdout + done.stderr
-    bad, good = done.stdout.split("v3 at 5%")
+    bad, good = done.stdout.split("\nv3 at 5%\n")
     assert "v2 is stopped." in bad
     assert "support v2 is worse than v1 on thumbs" in bad
     assert "v3 is cleared." in good
