@@ -189,6 +189,7 @@ def test_undecorated_tools_of_frameworks_do_not_run():
         real_calls.append("weather")
         return "real"
 
+    st.tool(lambda: None, name="weather")  # another tool of that name does not vouch for this one
     chained = tool(weather)
     helper = agents.Agent(
         "helper", tools=[agents.function_tool(weather)], tool_use_behavior="stop_on_first_tool"

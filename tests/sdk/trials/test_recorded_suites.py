@@ -153,16 +153,16 @@ def test_secrets_that_another_library_stored_stay_out_of_the_file(tmp_path):
     root = {"openinference.span.kind": "AGENT", "input.value": "log in", "spantrial.agent.id": "shop"}
     tool = {
         "openinference.span.kind": "TOOL",
-        "tool.name": "log_in",
+        "tool.name": "sign_on",
         "input.value": '{"password": "hunter2x"}',
     }
     store_spans(
-        [span("agent", root), span("log_in", tool | {"output.value": "got hunter2x"}, id=2, parent=1)]
+        [span("agent", root), span("sign_on", tool | {"output.value": "got hunter2x"}, id=2, parent=1)]
     )
     suite = st.evals.to_tasks({"agent_id": "shop"}, tmp_path / "t.yaml", rules=[st.rules.Sql("false")])
     assert "hunter2x" not in (tmp_path / "t.yaml").read_text()
     for agent, why in (
-        (print, "log_in through another library"),
+        (print, "sign_on through another library"),
         (st.HTTPAdapter("http://127.0.0.1:9"), "HTTP"),
     ):
         with pytest.raises(st.SpantrialError, match=why):

@@ -105,8 +105,8 @@ async def _openai_tools(get: Callable[..., Any], /, *args: Any, **kwargs: Any) -
     for place, own in enumerate(tools):
         # An agent that is used as a tool is played, and its own tools are guarded in turn.
         is_function = hasattr(own, "on_invoke_tool") and not getattr(own, "_is_agent_tool", False)
-        # The library hides the function, so only the name can show that it is decorated.
-        if is_function and own.name not in replay_hook.decorated and _needs_guard(own.name):
+        is_decorated = hasattr(getattr(own, "__wrapped__", None), "tool_name")
+        if is_function and not is_decorated and _needs_guard(own.name):
             tools[place] = copy.copy(own)
             tools[place].on_invoke_tool = functools.partial(_invoke_openai_tool, own.name)
     return tools
