@@ -24,6 +24,7 @@ real_calls = []
 
 @pytest.fixture(autouse=True)
 def traced():
+    real_calls.clear()
     st.init(agent_name="shop", agent_version="v1", instrument=False)
 
 
