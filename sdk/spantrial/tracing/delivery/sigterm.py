@@ -20,6 +20,7 @@ FLUSH_SECONDS = 3.0
 
 _lock = _thread.RLock()  # not a green one, since the reader is an OS thread
 _ours: int | None = None  # the address of the C handler, while it is installed
+_address: int | None = None  # of the C handler
 _pipe: tuple[int, int] | None = None
 _reading: _thread.LockType | None = None  # held while the pipe's reader runs
 _flush: Callable[[], None]
@@ -28,24 +29,27 @@ _resume_after_fork = False
 
 def intercept(flush: Callable[[], None]) -> None:
     """Until `release`, SIGTERM first runs `flush`. Any thread may call this."""
-    global _flush, _ours
+    global _address, _flush, _ours
     # The first process of a container ignores SIGTERM.
     if not hasattr(faulthandler, "register") or os.getpid() == 1:
         return
     with _lock:
         _flush = flush
         if _handler() is None:
-            if _ours:  # the app had a handler for a while, and `faulthandler` thinks that its own is in place
-                faulthandler.unregister(signal.SIGTERM)
-            faulthandler.register(signal.SIGTERM, (_pipe or _start_reader())[1], all_threads=False)
-            _ours = _handler()
+            if not _pipe:
+                faulthandler.unregister(signal.SIGTERM)  # it may think that its handler is still in place
+                faulthandler.register(signal.SIGTERM, _start_reader()[1], all_threads=False)
+                _address = _handler()
+            _setsig()(signal.SIGTERM, _address)
+            _ours = _address
 
 
 def release() -> None:
     global _ours
     with _lock:
         if _ours and _handler() == _ours:  # else the app has since set its own
-            faulthandler.unregister(signal.SIGTERM)
+            # Unregistering would make a handler that has just been entered drop its signal.
+            _setsig()(signal.SIGTERM, None)
             _ours = None
 
 
@@ -54,6 +58,8 @@ def stop() -> None:
     global _pipe
     with _lock:
         release()
+        if _pipe and _handler() is None:
+            faulthandler.unregister(signal.SIGTERM)
         pipe, reading, _pipe = _pipe, _reading, None
     if pipe and reading:
         os.write(pipe[1], b"\0")
@@ -70,6 +76,12 @@ def _handler() -> int | None:
 @functools.cache
 def _getsig() -> Callable[[int], int | None]:
     return ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.c_int)(("PyOS_getsig", ctypes.pythonapi))
+
+
+@functools.cache
+def _setsig() -> Callable[[int, int | None], int | None]:
+    signature = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.c_int, ctypes.c_void_p)
+    return signature(("PyOS_setsig", ctypes.pythonapi))
 
 
 def _start_reader() -> tuple[int, int]:
