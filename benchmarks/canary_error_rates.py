@@ -1,6 +1,6 @@
 """How often a watched canary is wrongly stopped or cleared, with late feedback and with guards.
 
-The figures in docs/statistics.md come from `--simulations 200`.
+The figures in docs/appendix/statistics.md come from `--simulations 200`.
 """
 
 import argparse

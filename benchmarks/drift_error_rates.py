@@ -1,6 +1,6 @@
 """Drift under repeated looks: false alarms beside a naive repeated test, and the sessions that a drop takes.
 
-The figures in docs/statistics.md come from `--simulations 2000`.
+The figures in docs/appendix/statistics.md come from `--simulations 2000`.
 """
 
 import argparse

@@ -1,6 +1,6 @@
 """How often a comparison is wrong, on seeded simulated runs, beside tracelens on the same data.
 
-The figures in docs/statistics.md come from `--comparisons 2000 --peer 200`.
+The figures in docs/appendix/statistics.md come from `--comparisons 2000 --peer 200`.
 """
 
 import argparse

@@ -1,6 +1,6 @@
 """How often a verdict on production traffic is wrong, beside a two-proportion test and tea-tasting.
 
-The figures in docs/statistics.md come from `--simulations 1000 --watched 1000`.
+The figures in docs/appendix/statistics.md come from `--simulations 1000 --watched 1000`.
 """
 
 import argparse
