@@ -1,10 +1,11 @@
-"""Runs the examples on each page of the manual, in order, in an empty folder.
+"""Runs the examples on each page of the manual, in order, in a folder that holds only support_agent.py.
 
 `python` blocks share a namespace, `bash` blocks must exit 0, and a titled block is written to that file.
 """
 
 import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -45,6 +46,7 @@ def steps_of(page):
 def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.delenv("SPANTRIAL_DATA_DIR")
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+    shutil.copy(ROOT / "examples" / "support_agent.py", tmp_path)
     script = "\n".join([PREAMBLE, *steps_of(page)])
     result = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout[-2000:] + result.stderr[-3000:]
