@@ -279,6 +279,46 @@ def test_a_handler_that_the_app_sets_later_stays():
     assert done.stdout == "handled\n"
 
 
+def test_sigterm_ends_the_process_when_a_native_thread_receives_it():
+    command = app_command("""
+        import ctypes
+        st.init()
+        answer("last")
+        libc, thread = ctypes.CDLL(None), ctypes.c_ulong()
+        libc.pthread_create(ctypes.byref(thread), None, getattr(libc, "raise"), ctypes.c_void_p(15))
+        time.sleep(20)
+    """)
+    assert subprocess.run(command).returncode == -signal.SIGTERM
+    assert [trace["input"] for trace in traces()] == ["last"]
+
+
+@pytest.mark.parametrize(("pause", "chain", "code"), [(0, False, 0), (1.2, False, 0), (0, True, -15)])
+def test_the_apps_own_faulthandler_works_as_it_does_untraced(pause, chain, code):
+    command = app_command(f"""
+        import faulthandler, signal, threading
+        st.init()
+        answer("hi")
+        time.sleep({pause})
+        faulthandler.register(15, all_threads=False, chain={chain})
+        signal.pthread_kill(threading.get_ident(), 15)
+        time.sleep(0.7)
+    """)
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert (done.returncode, done.stderr.count("most recent call first")) == (code, 1)
+    assert len(traces()) == 1
+
+
+def test_pools_that_are_terminated_end_and_lose_nothing():
+    run_app("""
+        import multiprocessing
+        st.init(instrument=False)
+        for _ in range(40):
+            with multiprocessing.get_context("fork").Pool(2) as pool:
+                pool.map(answer, "4567")
+    """)
+    assert len(traces()) == 160
+
+
 def test_ending_a_child_at_once_does_not_end_its_parent():
     run_app("""
         st.init()
