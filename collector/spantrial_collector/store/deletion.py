@@ -68,12 +68,21 @@ def delete_chosen(cursor: Cursor, user: str | None, session: str | None) -> None
                     _blank_scopes(cursor, table, key, gone)
 
 
-def blank_quotes(cursor: Cursor) -> None:
-    """A rule reads a whole session, so its verdict on a turn that stays may quote one that is in `chosen`."""
-    others = (
-        "select trace_id from stored_traces semi join chosen using (session_id) "
-        "anti join chosen using (trace_id)"
+def note_former_users(cursor: Cursor) -> None:
+    """Keep whose turns in `chosen` leave a session that stays."""
+    cursor.execute(
+        "insert into former_users "
+        "select user_id, session_id from stored_traces semi join chosen using (trace_id) "
+        "where user_id is not null "
+        "and session_id in (select session_id from stored_traces anti join chosen using (trace_id)) "
+        "except from former_users"
     )
+
+
+def blank_quotes(cursor: Cursor, user: str | None) -> None:
+    """A rule reads a whole session and its scores, so a verdict on a turn that stays may quote what goes."""
+    cursor.execute(sql_file(__file__, "quoting_traces"), {"user": user})
+    others = "from quoting_traces"
     cursor.execute(f"delete from verdict_cache where trace_id in ({others})")
     cursor.execute(
         f"update stored_verdicts v set reason = '{PRUNED}' from run_traces t "

@@ -98,6 +98,25 @@ def test_verdicts_on_other_users_turns_of_a_session_no_longer_quote_an_erased_us
     assert list(service.call(cached_verdicts, ["k2", "k3"])) == ["k3"]
 
 
+def test_a_user_is_erased_from_a_session_whose_turn_of_theirs_retention_took(data_dir):
+    store_spans(
+        [
+            *agent_trace(1, input=SECRET, user=USER, session="kiosk"),
+            *agent_trace(2, input="next", user="other", session="kiosk", start=60),
+            *agent_trace(3, user=USER, session="home"),
+            *agent_trace(4, input=SECRET, session="home", start=60),
+        ]
+    )
+    quote = st.rule(lambda session: Verdict(False, reason=session.traces[0].input), name="q", level="session")
+    st.evals.run(rules=[quote])
+    call = current_service().call
+    assert call(prune, EPOCH + timedelta(seconds=50)).traces == 2
+    assert value("select count(*) from verdicts where reason = ?", [SECRET]) == 1
+    assert call(prune, user=USER).traces == 1
+    assert column("select reason from verdicts") == ["(pruned)"]
+    assert files_holding(data_dir, SECRET, USER) == []
+
+
 def test_every_table_is_covered_by_its_column_names(service):
     event = {"name": "gen_ai.user.message", "time_ns": 1, "attributes": {"content": SECRET}}
     spans = agent_trace(1, session=SESSION) + agent_trace(2, session="kept")

@@ -195,7 +195,8 @@ def with_traces(service: Service, erasure: Erasure, traces: pa.Table, score_ids:
 def _choice(service: Service, erasure: Erasure) -> Choice:
     def name(column: str, wanted: str | None) -> str | None:
         """The stored name with this digest. If there is none, the digest itself, which matches nothing."""
-        names = f"select {column} as name from stored_traces union select {column} from stored_scores"
+        tables = "stored_traces", "stored_scores", "former_users"
+        names = " union ".join(f"select {column} as name from {table}" for table in tables)
         sql = f"from ({names}) where sha256(name) = ?"
         return wanted and next((row["name"] for row in service.database.rows(sql, [wanted])), wanted)
 

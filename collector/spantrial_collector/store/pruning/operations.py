@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from spantrial_collector.ingest.pseudonyms import PSEUDONYM_PREFIX
 from spantrial_collector.store.database import Cursor
-from spantrial_collector.store.deletion import blank_quotes, delete_chosen
+from spantrial_collector.store.deletion import blank_quotes, delete_chosen, note_former_users
 from spantrial_collector.store.file import DAMAGED_SUFFIX, rewrite
 from spantrial_collector.store.reserve import RESERVE_BYTES, free_bytes
 from spantrial_collector.store.service import Service, operation, read_operation
@@ -129,8 +129,9 @@ def delete(service: Service, choice: Choice) -> tuple[Pruned, list[bytes]]:
             pruned = _choose(cursor, choice)
             names = _names(cursor, choice) if choice.erasing else []
             if choice.erasing:
-                blank_quotes(cursor)
+                blank_quotes(cursor, choice.user)
             if pruned.traces or choice.erasing:
+                note_former_users(cursor)
                 delete_chosen(cursor, choice.user, choice.session)
             for table in ("stored_scores", "score_matches") if pruned.scores else ():
                 cursor.execute(f"delete from {table} where score_id in (from chosen_scores)")

@@ -16,7 +16,11 @@ matching as (
     from candidates
     -- A turn that names no user belongs to whoever its session does.
     where $user::varchar is null or user_id = $user
-        or (user_id is null and session_id in (select session_id from stored_traces where user_id = $user))
+        or (user_id is null and session_id in (
+            select session_id from stored_traces where user_id = $user
+            union all
+            select session_id from former_users where user_id = $user
+        ))
 ),
 inputs as (
     select input_hash, user_id, trace_id in (select trace_id from matching) as goes
