@@ -5,12 +5,15 @@ from difflib import get_close_matches
 import numpy as np
 
 from spantrial_evalrules.compare.late_scores import SILENT_FROM
+from spantrial_evalrules.compare.options import RULE_METRICS, Options
 from spantrial_evalrules.compare.series import Observed, Series
 from spantrial_evalrules.durations import duration_text
 from spantrial_evalrules.report.wording import counted
 from spantrial_evalrules.runs.grades import Grades
-from spantrial_evalrules.runs.table import RunTable
+from spantrial_evalrules.runs.table import RunTable, ScoreCounts
 from spantrial_evalrules.stats.arrays import Bools
+from spantrial_evalrules.stats.chance import BEYOND_CHANCE
+from spantrial_evalrules.stats.decision import Decision, Effect, decide, reaches
 from spantrial_evalrules.verdict import DELAY, LATE, OUTCOME_SCORE
 
 ALIKE_FROM = 20  # so many verdicts that are all alike are more likely the rule's doing than the agent's
@@ -66,6 +69,52 @@ def mostly_late(series: Series, threshold: float) -> str | None:
     )
 
 
+def flattered(series: Series, effect: Effect, verdict: Decision, options: Options) -> str | None:
+    """Why a pass cannot stand, if it would change were the scores that match no trace one version's.
+
+    Where no score means a pass, they may be B's bad news. Where it means a failure, A's good news.
+    """
+    if not series.spec.reads_scores or options.metric not in RULE_METRICS:
+        return None
+    sides, threshold = _sides(series), series.threshold(options)
+    for (side, grades), passes in zip(sides, (False, True), strict=True):
+        table, column = side.run.table, grades.column
+        by_default = column.rows[~_with(DELAY, grades) & (column.passed == passes)]
+        room = np.isin(side.rows, by_default[~table.crashed[by_default]]).sum()
+        if not (room and table.start is not None and table.unmatched_scores):
+            continue
+        counts = table.unmatched_scores().get(_name(series), ScoreCounts())
+        found = [each.column.passed[_with(DELAY, each)] for _, each in sides]
+        contrary = max((np.mean(each != passes) for each in found if len(each)), default=1)
+        sampled = min(len(table) / max(table.received or 0, 1), 1)
+        lost = min(_beyond_the_usual(counts) * contrary * sampled, room)
+        worst = effect.shifted(-float(lost) / len(side.rows))
+        if verdict == "improvement":
+            stands = decide(worst, 0, options.level, threshold) == verdict
+        else:
+            stands = not reaches(-min(worst.lower, worst.safe_lower), threshold)
+        if lost and not stands:
+            return (
+                f"scores named {_name(series)} may not be reaching {table.label}, which could change the "
+                f"verdict; {_check_ids(counts.unmatched)}"
+            )
+    return None
+
+
+def _beyond_the_usual(counts: ScoreCounts) -> float:
+    """Some scores never match, such as those of tickets that a person took. Earlier ones show how many."""
+    now, earlier = counts.unmatched + counts.matched, counts.unmatched_earlier + counts.matched_earlier
+    if counts.unmatched < SILENT_FROM:
+        return 0
+    if not counts.matched_earlier:
+        return counts.unmatched
+    pooled = (counts.unmatched + counts.unmatched_earlier) / (now + earlier)
+    rise = counts.unmatched / now - counts.unmatched_earlier / earlier
+    is_chance = rise <= BEYOND_CHANCE * np.sqrt(pooled * (1 - pooled) * (1 / now + 1 / earlier))
+    usual = counts.matched * counts.unmatched_earlier / counts.matched_earlier
+    return 0 if counts.unmatched_earlier and is_chance else counts.unmatched - usual
+
+
 def _sides(series: Series) -> list[tuple[Observed, Grades]]:
     return [(series.a, series.a_grades), (series.b, series.b_grades)]
 
@@ -119,7 +168,8 @@ def _one_side_unmatched(series: Series) -> str:
 
 
 def _unmatched(table: RunTable) -> dict[str, int]:
-    return table.unmatched_scores() if table.unmatched_scores else {}
+    counts = table.unmatched_scores() if table.unmatched_scores else {}
+    return {name: each.unmatched for name, each in counts.items()}
 
 
 def _check_ids(unmatched: int) -> str:

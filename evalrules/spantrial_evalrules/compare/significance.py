@@ -12,7 +12,7 @@ from spantrial_evalrules.compare.missing import sensitivity_check
 from spantrial_evalrules.compare.open_sessions import Cutoff, before_cutoffs, cutoffs
 from spantrial_evalrules.compare.options import RULE_METRICS, Options
 from spantrial_evalrules.compare.sample_size import small_sample_advice, too_few
-from spantrial_evalrules.compare.score_faults import mostly_late, not_yet_judged, score_fault
+from spantrial_evalrules.compare.score_faults import flattered, mostly_late, not_yet_judged, score_fault
 from spantrial_evalrules.compare.series import Series
 from spantrial_evalrules.compare.unpaired import Unpaired, unpaired
 from spantrial_evalrules.durations import duration_text
@@ -215,8 +215,10 @@ def _assess(
         verdict, reason = _heed_check(measured, check_p, verdict, options) or (verdict, reason)
     if verdict != "regression" and (fell := _fell_after_rollout(measured, options)):
         verdict, reason, why = "inconclusive", fell, fell
-    if EXIT_CODES[verdict] == 0 and (late := mostly_late(series, threshold)):
-        verdict, reason, why = "inconclusive", late, late
+    if EXIT_CODES[verdict] == 0 and (
+        lost := mostly_late(series, threshold) or flattered(series, effect, verdict, options)
+    ):
+        verdict, reason, why = "inconclusive", lost, lost
     traffic = None
     if measured.traffic:
         traffic = significance("unpaired", measured.traffic, traffic_p, options, threshold)

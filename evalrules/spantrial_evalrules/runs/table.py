@@ -51,6 +51,15 @@ class Stage(NamedTuple):
     ended: datetime
 
 
+class ScoreCounts(NamedTuple):
+    """The store's scores of one name that have found a trace, and that have not."""
+
+    unmatched: int = 0  # since the run's first trace
+    matched: int = 0
+    unmatched_earlier: int = 0  # before its version had any traffic
+    matched_earlier: int = 0
+
+
 class Split(NamedTuple):
     name: str
     stages: Sequence[Stage]  # in order of their start
@@ -84,8 +93,7 @@ class RunTable:
     session_keys: Callable[[], tuple[Ints, Ints]] | None = None
     as_of: float | None = None  # when it was read, if conversations may have gone on since
     scored_at: float | None = None  # of production traffic, the time by which its verdicts knew every score
-    # Read on demand: for each name of a stored score, how many since its first trace have no trace.
-    unmatched_scores: Callable[[], dict[str, int]] | None = None
+    unmatched_scores: Callable[[], dict[str, ScoreCounts]] | None = None  # by name, read on demand
     split: Split | None = None  # if it sent traffic to both runs' versions at once
     split_key: Ints | None = None  # 0 on traffic outside that split
     waiting: Sequence[float] = ()  # the starts of conversations that have not been scored yet

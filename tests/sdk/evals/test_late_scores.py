@@ -294,3 +294,24 @@ def test_a_busy_monitor_turns_to_outcomes_when_they_begin_to_come():
     )
     result = st.evals.drift(AGENT)
     assert (result.per_rule[0].runtime, result.drift) == ("outcome", "worse")
+
+
+@pytest.mark.parametrize(
+    ("rule", "name", "strays_from", "exit_code"),
+    [
+        (REOPENED, "reopened", 4 * DAY, 2),
+        ("task_completion_rate", "outcome", 4 * DAY, 2),
+        (REOPENED, "reopened", 6 * DAY, 0),  # as many matched nothing before v2 began
+    ],
+)
+def test_a_version_that_loses_some_of_its_bad_news_does_not_pass(rule, name, strays_from, exit_code):
+    bad = name == "reopened"
+    for version, began in ("v1", 6 * DAY), ("v2", 4 * DAY):
+        ago = np.linspace(began, 2 * DAY, began // DAY * 100 - 200)
+        sessions(version, ago, name, lambda n: n % 10 == 0 and (bad, HOUR), outcome=lambda n: True)
+    assert compared(rule, threshold=0.15).exit_code == 0
+    strays = np.append(np.linspace(4 * DAY, 2 * DAY, 60), np.linspace(strays_from, 4 * DAY, 30))
+    store_spans(score(name, bad, at=now() - ago + HOUR, session=f"#{n}") for n, ago in enumerate(strays))
+    result = compared(rule, threshold=0.15)
+    assert result.exit_code == exit_code
+    assert ("check the ids of the 90 scores" in str(result)) == bool(exit_code)

@@ -22,7 +22,7 @@ from spantrial_collector.store.database import Cursor, Database
 from spantrial_collector.store.sql_files import sql_file
 from spantrial_evalrules.arrow import to_numpy
 from spantrial_evalrules.compare.options import RULE_METRICS, Options
-from spantrial_evalrules.runs.table import RowText, RuleColumn, RunTable, Split, Tasks
+from spantrial_evalrules.runs.table import RowText, RuleColumn, RunTable, ScoreCounts, Split, Tasks
 from spantrial_evalrules.runs.task_hash import task_hash
 from spantrial_evalrules.stats.arrays import Ints
 
@@ -79,9 +79,10 @@ def load_run(database: Database, run: Run, label: str, options: Options, split: 
         return to_numpy(found["conversation_key"]), to_numpy(found["session_key"])
 
     @cache
-    def unmatched_scores() -> dict[str, int]:
-        rows = database.rows(sql_file(__file__, "unmatched_scores"), {"since": facts["started"]})
-        return {row["name"]: row["unmatched"] for row in rows}
+    def unmatched_scores() -> dict[str, ScoreCounts]:
+        given = {"since": facts["started"], "agent": run.agent_id, "version": run.agent_version}
+        rows = database.rows(sql_file(__file__, "unmatched_scores"), given)
+        return {row.pop("name"): ScoreCounts(**row) for row in rows}
 
     return RunTable(
         label=label,
