@@ -1,6 +1,7 @@
 """A bad canary, through explain, tasks, a fix and pytest, to a green gate with no real tool call."""
 
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 
@@ -89,3 +90,26 @@ def test_from_a_bad_canary_to_a_green_gate(tmp_path, monkeypatch, data_dir):
     gate = st.compare_runs(baseline, "trials.json")
     assert (gate.verdict, gate.delta) == ("improvement", 1)
     assert not Path("real_calls").exists()
+
+
+def test_later_commands_find_the_rule_file_and_a_result_that_the_baseline_lacks(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", sys.path[:])
+    Path("shop_agent.py").write_text(AGENT)
+    Path("shop_rules.py").write_text(RULES)
+    st.init(agent_name="shop", instrument=False)
+    for version, answer in ("v1", load_module("shop_agent.py").v1), ("v2", lambda message: "No."):
+        st.agent(answer, name="shop", version=version)("Refund V1")
+    st.shutdown()
+    command("eval", "--agent", "shop", "--agent-version", "v2", "--rules", "shop_rules.py", "--name", "v2")
+
+    def anew(*arguments):
+        done = subprocess.run([sys.executable, "-m", "spantrial", *arguments], capture_output=True, text=True)
+        return done.stdout + done.stderr
+
+    replayed = anew("replay", "v2", "shop_agent.py:v1", "--agent-version", "v3")
+    assert "{'look_up': lambda order: {'paid_by': 'voucher'}}" in replayed
+    anew("tasks", "v2", "suite.yaml")
+    assert "shop_rules.py:refunded" in Path("suite.yaml").read_text()
+    Path("shop_rules.py").write_text(RULES.replace("any(", "all("))
+    assert "refunded has changed in" in anew("tasks", "v2", "other.yaml")

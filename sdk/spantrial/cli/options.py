@@ -123,9 +123,9 @@ trace_ids_option = click.option(
 
 
 def _load_rules(_: click.Context, __: click.Parameter, sources: Sequence[str]) -> list[object]:
-    from spantrial_evalrules.rules import load_rules
+    from spantrial.evals import rule_files
 
-    return [rule for source in sources for rule in load_rules(source)]
+    return [rule for source in sources for rule in rule_files.load(source)]
 
 
 def _score_rules(_: click.Context, __: click.Parameter, given: Sequence[str]) -> list[object]:

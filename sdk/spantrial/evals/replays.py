@@ -101,7 +101,7 @@ def _play(
                 "Tracing is turned off, and a replay is recorded as traces; turn it on to replay."
             )
         scripts.check(player.candidate, player.tools)
-        player.tools.stubs_to_write.clear()
+        player.tools.unanswered.clear()
         with no_real_tools():
             played = [
                 each for each in player.play(scripts, trials) if each.baseline_trace_id in scripts.members
@@ -109,6 +109,7 @@ def _play(
     scope = {"purpose": "replay", "agent_version": player.scope.agent_version}
     originals = {each.trace_id: each.baseline_trace_id for each in played}
     run = judged_like(base, rules, scope, originals)
+    scripts.find_examples(player.tools)
     comparison = explained(service(), compare_stored(base, run, options), played, scripts, player.tools)
     return Replay(
         run=run,

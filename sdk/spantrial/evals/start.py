@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, Any
 
 from spantrial.client import service
+from spantrial.evals import rule_files
 from spantrial.progress import progress_bar
 from spantrial.stored_runs import RunRef, id_of
 from spantrial_collector.evaluation.runs.creation import collector_rules, create_run
@@ -120,14 +121,18 @@ def gather_rules(
         if rule.needs_caller:
             for outcome_share in 0, 1:
                 _given_before[rule.name, resolve_method(rule, outcome_share).spec.fingerprint] = rule
-    return [rule.spec for rule in own] + [served[name] for name in theirs], {rule.name: rule for rule in own}
+    specs = [rule.spec for rule in own]
+    rule_files.remember(specs)
+    return specs + [served[name] for name in theirs], {rule.name: rule for rule in own}
 
 
 def held_rules(specs: Iterable[RuleSpec], rules: RulesLike) -> dict[str, Rule]:
-    """The rules behind `specs` that this process has: in `rules`, or from an earlier run or monitor."""
-    keys = [(spec.name, spec.fingerprint) for spec in specs]
-    earlier = {key[0]: _given_before[key] for key in keys if key in _given_before}
-    return earlier | {rule.name: rule for rule in as_rules(rules)}
+    """The rules behind `specs`: in `rules`, from an earlier run or monitor, or in the file they came from."""
+    keys = {(spec.name, spec.fingerprint): spec for spec in specs}
+    held = {key[0]: _given_before[key] for key in keys if key in _given_before}
+    held |= {rule.name: rule for rule in as_rules(rules)}
+    lacking = [spec for spec in keys.values() if spec.name not in held]
+    return held | {rule.name: rule for rule in rule_files.recall(lacking)}
 
 
 def baseline_rules(client: Client, baseline: Run, rules: RulesLike) -> dict[str, Rule]:

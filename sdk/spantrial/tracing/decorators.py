@@ -153,7 +153,6 @@ def _decorate(function: Any, kind: str, name: str | None, own: TraceScope | None
         )
     traced: Any = _wrap(target := _TracedFunction(function, kind, name, own))
     if kind in replay_hook.KINDS:
-        replay_hook.decorated.add(target.name)
         traced.tool_name = target.name
     return traced
 

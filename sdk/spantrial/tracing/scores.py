@@ -119,7 +119,8 @@ def _send(name: object, value: object, given: _Subject, comment: object, time: o
             attr.SCORE_COMMENT: comment or None,
         }
     )
-    span.start_ns = when or span.start_ns
+    # A time in the future would outrank the scores that follow it into the spool.
+    span.start_ns = min(when or span.start_ns, span.start_ns)
     span.end(span.start_ns)
 
 

@@ -8,7 +8,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from spantrial.tracing.capture.masks import mask_secrets
 from spantrial.trials import checkpoint, output_files, references, summary
 from spantrial.trials.baselines import RegressionDetector
 from spantrial.trials.config import OUTPUTS, Config
@@ -16,6 +15,7 @@ from spantrial.trials.eval_sets import EvalSet
 from spantrial.trials.reports import Finished
 from spantrial.trials.runner import EvaluationRunner, RunnerConfig
 from spantrial.trials.trials import TrialBatch
+from spantrial_collector.ingest.secrets.masks import mask_secrets
 from spantrial_evalrules.errors import InvalidInput
 
 REQUIRED = {"eval_set": "--eval-set", "adapter": "--adapter"}

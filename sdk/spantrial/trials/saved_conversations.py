@@ -6,9 +6,9 @@ from dataclasses import replace
 from typing import Any
 
 from spantrial.tracing.capture.privacy import MaskFailed, Privacy, secrets_in
-from spantrial.tracing.capture.text import SECRET
 from spantrial.trials.recorded import RecordedTurn, as_data, opening_request
 from spantrial.trials.tasks import Task, content_hash
+from spantrial_collector.ingest.stored_text import SECRET
 from spantrial_evalrules.errors import InvalidInput
 
 NAME_LENGTH = 40

@@ -2,6 +2,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+import spantrial as st
 from spantrial import target
 from spantrial.client import service
 from spantrial_collector.store.pruning.operations import prune
@@ -73,3 +74,28 @@ def test_erasure(stored, data_dir, option, name, left):
     assert f"and {5 - len(left)} score" in command("prune", f"{option}={name}").output and names() == left
     on_disk = b"".join(path.read_bytes() for path in data_dir.rglob("*") if path.is_file())
     assert [row["name"] for row in stored if row["name"].encode() in on_disk] == left
+
+
+def test_a_score_dated_in_the_future_counts_from_its_arrival(tmp_path):
+    store_spans(agent_trace(1, session="s"))
+    file = tmp_path / "scores.csv"
+    file.write_text("session_id,outcome,time\ns,no,2172-01-02\ns,yes,2172-01-01\n")
+    command("scores", "import", file)
+    assert column("select outcome from sessions") == [False]
+    st.outcome(True, session_id="s")
+    assert column("select outcome from sessions") == [True]
+    assert "2 already stored" in command("scores", "import", file).output
+    assert column("select outcome from sessions") == [True]
+    st.outcome(True, session_id="s", time="2172-01-03")  # both wait in the spool
+    st.outcome(False, session_id="s")
+    assert column("select outcome from sessions") == [False]
+
+
+def test_secrets_in_comments_and_categories_are_masked_whoever_sends_them(tmp_path):
+    key = "sk-" + "a1B2" * 8
+    (tmp_path / "scores.csv").write_text(f"session_id,mood,comment\ns,{key},my password is hunter2x\n")
+    for said in "1 new", "1 already stored":
+        assert said in command("scores", "import", tmp_path / "scores.csv", "--score", "mood").output
+    assert rows("select label, comment from scores") == [
+        {"label": "[secret]", "comment": "my password is [secret]"}
+    ]

@@ -303,6 +303,8 @@ def test_a_tool_of_another_library_stops_the_replay_until_it_is_decorated():
         st.evals.replay(base, lambda message: real_calls.append("send_payment"), "v2")
     real_calls.clear()
     send_payment = st.tool(name="send_payment")(lambda to: real_calls.append("send_payment"))
+    with pytest.raises(st.SpantrialError, match="send_payment through another library"):  # not this agent's
+        st.evals.replay(base, lambda message: real_calls.append("send_payment"), "v2")
     assert st.evals.replay(base, lambda message: send_payment("Sam"), "v2").diverged == real_calls == []
     assert outputs("replay") == ["paid"]
 

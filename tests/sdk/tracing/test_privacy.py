@@ -6,8 +6,8 @@ import pytest
 from starlette.requests import Request
 
 import spantrial as st
-from spantrial.tracing.capture.masks import mask_secrets
 from spantrial_collector.ingest.personal import mask_personal
+from spantrial_collector.ingest.secrets.masks import mask_secrets
 from tests.support.fake_models import Reply
 from tests.support.tracing import rows, spans, spooled_bytes, traces
 

@@ -45,3 +45,10 @@ def traces_in_context(client: Client, ids: list[str]) -> dict[str, Trace]:
     turns = client.call(read_conversations, ids)
     spans = SpanLoader(partial(client.call, read_spans, turns["trace_id"].to_pylist(), *batches_of(turns)))
     return {trace.trace_id: trace for each in conversations_of(turns, spans) for trace in each}
+
+
+@read_operation
+def traces_that_call(service: Service, tool: str, agent_id: str | None) -> list[str]:
+    """A few production traces that called `tool`: the latest, but first those that no rule has failed."""
+    rows = service.database.rows(sql_file(__file__, "tool_users"), {"tool": tool, "agent": agent_id})
+    return [row["trace_id"] for row in rows]

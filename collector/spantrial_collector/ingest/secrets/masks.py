@@ -3,8 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from spantrial.tracing.capture.prefilter import may_hold_secret
-from spantrial.tracing.capture.secret_names import (
+from spantrial_collector.ingest.secrets.names import (
     KNOWN_KEY,
     NAME_END,
     Announces,
@@ -12,8 +11,9 @@ from spantrial.tracing.capture.secret_names import (
     is_secret,
     is_status,
 )
-from spantrial.tracing.capture.tables import secret_cells
-from spantrial.tracing.capture.text import SECRET
+from spantrial_collector.ingest.secrets.prefilter import may_hold_secret
+from spantrial_collector.ingest.secrets.tables import secret_cells
+from spantrial_collector.ingest.stored_text import SECRET
 
 _PRIVATE_KEY = re.compile(
     r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY(?: BLOCK)?-----(?:[^-]++|-(?!----))*+(?:-----END [A-Z ]{0,40}-----)?"

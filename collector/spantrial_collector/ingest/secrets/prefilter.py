@@ -6,8 +6,8 @@ pydantic-core, which reads each byte once however many alternatives there are. T
 
 from pydantic_core import SchemaValidator, core_schema
 
-from spantrial.tracing.capture.secret_names import KEY_SIGN, LAST_WORDS, SUFFIXES
-from spantrial.tracing.capture.text import valid_text
+from spantrial_collector.ingest.secrets.names import KEY_SIGN, LAST_WORDS, SUFFIXES
+from spantrial_collector.ingest.stored_text import valid_text
 
 SHORTEST_SPLIT = 1000
 MOST_REMEMBERED = 50_000

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator
 
-from spantrial.tracing.capture.secret_names import NAME_END, announced_by, is_secret, is_status
-from spantrial.tracing.capture.text import SECRET
+from spantrial_collector.ingest.secrets.names import NAME_END, announced_by, is_secret, is_status
+from spantrial_collector.ingest.stored_text import SECRET
 
 Place = tuple[int, int]  # of a cell's text, without its quotes and padding
 DELIMITERS = ",;\t|"

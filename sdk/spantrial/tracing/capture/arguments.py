@@ -5,8 +5,8 @@ import re
 from collections.abc import Callable, Collection
 from typing import Any, get_type_hints
 
-from spantrial.tracing.capture.secret_names import announced_by, is_secret
-from spantrial.tracing.capture.text import SECRET
+from spantrial_collector.ingest.secrets.names import announced_by, is_secret
+from spantrial_collector.ingest.stored_text import SECRET
 
 _Kind = inspect.Parameter
 # As annotations print. These hold a framework's own state, with ids that no two calls share.

@@ -16,7 +16,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence, Set, ValuesVi
 from itertools import islice
 from typing import Any
 
-from spantrial.tracing.capture.text import CUT, SECRET, parse_structure
+from spantrial_collector.ingest.stored_text import CUT, SECRET, parse_structure
 
 Reader = Callable[[Any, int], Any]
 

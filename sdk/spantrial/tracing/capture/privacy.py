@@ -8,15 +8,15 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from spantrial.tracing.capture import masks
-from spantrial.tracing.capture.prefilter import may_hold_secret
-from spantrial.tracing.capture.secret_names import is_secret
-from spantrial.tracing.capture.text import SECRET
 from spantrial.tracing.capture.values import dumps, parse_structure, valid_text
 from spantrial.tracing.report import warn_once
 from spantrial_collector.ingest import splits
 from spantrial_collector.ingest.personal import mask_personal
 from spantrial_collector.ingest.pseudonyms import pseudonym
+from spantrial_collector.ingest.secrets import masks
+from spantrial_collector.ingest.secrets.names import is_secret
+from spantrial_collector.ingest.secrets.prefilter import may_hold_secret
+from spantrial_collector.ingest.stored_text import SECRET
 
 Mask = Callable[[str], str]
 

@@ -9,7 +9,7 @@ from typing import Any
 import orjson
 
 from spantrial.tracing.capture.objects import describe, reader_for
-from spantrial.tracing.capture.text import CUT, cut_text, parse_structure, valid_text
+from spantrial_collector.ingest.stored_text import CUT, cut_text, parse_structure, valid_text
 
 __all__ = [
     "CUT",

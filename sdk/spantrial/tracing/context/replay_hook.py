@@ -43,7 +43,6 @@ class ReplayTurn(Protocol):
 
 
 used = False  # until the first replay, tool calls check only this flag
-decorated: set[str] = set()  # the names of the tools that can be answered
 turns: list[ReplayTurn] = []  # those under way
 _replays = 0
 _lock = threading.Lock()

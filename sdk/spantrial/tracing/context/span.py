@@ -17,12 +17,12 @@ from opentelemetry.trace import INVALID_SPAN_CONTEXT, SpanContext, Status, Statu
 
 from spantrial.tracing.capture.objects import describe
 from spantrial.tracing.capture.privacy import IDENTIFIERS, is_structure
-from spantrial.tracing.capture.text import cut_text
 from spantrial.tracing.capture.values import VALUE_LIMIT, dumps, kept_text, snapshot
 from spantrial.tracing.context.scope import EMPTY_SCOPE
 from spantrial.tracing.context.settings import Settings
 from spantrial.tracing.report import warn_once
 from spantrial_collector.ingest import attributes as attr
+from spantrial_collector.ingest.stored_text import cut_text
 from spantrial_collector.ingest.user_text import text_of, user_text
 
 EMPTY_SPAN_BYTES = 600

@@ -9,13 +9,13 @@ from opentelemetry.proto.trace.v1.trace_pb2 import Span
 from opentelemetry.trace import SpanKind, StatusCode
 
 from spantrial.tracing.capture.privacy import IDENTIFIERS, MaskFailed, Privacy, is_structure, secrets_in
-from spantrial.tracing.capture.secret_names import fetches_a_secret, is_secret
-from spantrial.tracing.capture.text import CUT, SECRET
 from spantrial.tracing.capture.values import VALUE_LIMIT, cut, dumps, parse_structure, snapshot, valid_text
 from spantrial.tracing.context.scope import TraceScope
 from spantrial.tracing.context.span import Attributes, RecordingSpan
 from spantrial.tracing.delivery import wire
 from spantrial_collector.ingest import attributes as attr
+from spantrial_collector.ingest.secrets.names import fetches_a_secret, is_secret
+from spantrial_collector.ingest.stored_text import CUT, SECRET
 from spantrial_collector.ingest.user_text import text_of
 
 NAME_LIMIT = 1_000

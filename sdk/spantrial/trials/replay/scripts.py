@@ -13,6 +13,7 @@ from spantrial.trials.replay.from_traces import (
     root_of,
 )
 from spantrial.trials.replay.tools import Tools
+from spantrial_collector.evaluation.runs.conversations import traces_that_call
 from spantrial_collector.evaluation.runs.models import Run
 from spantrial_collector.evaluation.runs.results import read_members, read_verdicts
 from spantrial_collector.ingest import attributes as attr
@@ -66,4 +67,11 @@ class Scripts:
             raise InvalidInput(
                 f"Run {self._run.id} has no input to replay: it had capture_content off, or was pruned."
             )
-        tools.refuse_undecorated()
+        tools.refuse_undecorated(candidate)
+
+    def find_examples(self, tools: Tools) -> None:
+        """Look in the agent's other traffic for a result of each unanswered tool that these never called."""
+        for name in tools.unanswered.keys() - tools.examples.keys():
+            if trace_ids := self._client.call(traces_that_call, name, self._run.agent_id):
+                for _, turns in read_recordings(self._client, trace_ids):
+                    tools.learn(turns)

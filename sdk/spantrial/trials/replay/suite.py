@@ -64,7 +64,7 @@ class SuitePlayer:
                 f"An HTTP agent runs its tools in its own process, so {listing(real)} would run for real; "
                 "name the agent's function instead, or name those tools in allow= (--allow)."
             )
-        tools.refuse_undecorated()
+        tools.refuse_undecorated(adapter)
 
     async def play(
         self, driver: Driver, recorder: Recorder, root: RecordingSpan, inside: Context, task: Task

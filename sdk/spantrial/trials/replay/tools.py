@@ -1,13 +1,13 @@
 """What stands in for the tools, over a whole replay or suite."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from spantrial.tracing.context import replay_hook
 from spantrial.trials.recorded import RecordedTurn
 from spantrial.trials.references import load_stubs
-from spantrial.trials.replay.stubs import ToolRef, examples_in, tool_name, tool_names
+from spantrial.trials.replay.reach import out_of_reach
+from spantrial.trials.replay.stubs import ToolRef, examples_in, stub_to_write, tool_name, tool_names
 from spantrial_evalrules.errors import InvalidInput, listing
 
 
@@ -21,7 +21,7 @@ class Tools:
         self.allowed = tool_names(allow)
         self.wrappers: set[str] = set()  # frameworks' tools that call a decorated one
         self.examples: dict[str, Any] = {}  # a recorded result of each tool
-        self.stubs_to_write: dict[str, str] = {}  # their source, by tool
+        self.unanswered: dict[str, Callable[..., Any]] = {}  # the tools that need a stub, by name
         self._undecorated: set[str] = set()
 
     def learn(self, turns: Sequence[RecordedTurn], went_well: bool = False) -> None:
@@ -31,10 +31,16 @@ class Tools:
         self.wrappers.update(name for turn in turns for name in turn.wrappers)
         self._undecorated.update(name for turn in turns for name in turn.undecorated)
 
-    def refuse_undecorated(self) -> None:
-        """Refuse to start if a recorded tool could not be kept from running."""
-        if names := sorted(self._undecorated - replay_hook.decorated - self.allowed):
+    @property
+    def stubs_to_write(self) -> dict[str, str]:
+        """Their source, by tool."""
+        return {name: stub_to_write(tool, self.examples.get(name)) for name, tool in self.unanswered.items()}
+
+    def refuse_undecorated(self, agent: object) -> None:
+        """Refuse to start if a recorded tool of `agent` could not be kept from running."""
+        if names := sorted(out_of_reach(agent, self._undecorated - self.allowed)):
             raise InvalidInput(
                 f"The recording calls {listing(names)} through another library, so playing it would run "
-                "that for real; put @st.tool on the function, or name it in allow= (--allow)."
+                "that for real; put @st.tool on the function that this agent calls, "
+                "or name it in allow= (--allow)."
             )

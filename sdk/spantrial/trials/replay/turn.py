@@ -12,7 +12,7 @@ from spantrial.tracing.capture.values import dumps, snapshot
 from spantrial.tracing.context import active
 from spantrial.tracing.context.replay_hook import KEY, Diverged, Tool
 from spantrial.trials.replay.recording import Recording, call_key, outcome
-from spantrial.trials.replay.stubs import stub_call, stub_to_write
+from spantrial.trials.replay.stubs import stub_call
 from spantrial.trials.replay.tools import Tools
 from spantrial.trials.replay.values import Unusable
 
@@ -54,7 +54,7 @@ class Turn:
             else:
                 elsewhere = f"{name} was answered from an equal call elsewhere in the recording"
                 if not found.is_certain:
-                    self._suggest_stub(tool)
+                    self.tools.unanswered.setdefault(name, tool.function)
                     self.spoil(f"{elsewhere}, where its results differ")
                 elif not found.in_place:
                     self._diverge(elsewhere)
@@ -67,7 +67,7 @@ class Turn:
             self._diverge(f"{name} was answered by its stub")
             return give()
         if name not in self.tools.allowed:
-            self._suggest_stub(tool)
+            self.tools.unanswered.setdefault(name, tool.function)
         self.permit(name, why)
         return tool.function(*args, **kwargs)
 
@@ -85,11 +85,6 @@ class Turn:
     def _refuse(self, reason: str) -> NoReturn:
         self.spoil(reason)
         raise Diverged(reason)
-
-    def _suggest_stub(self, tool: Tool) -> None:
-        if tool.name not in self.tools.stubs_to_write:
-            example = self.tools.examples.get(tool.name)
-            self.tools.stubs_to_write[tool.name] = stub_to_write(tool.function, example)
 
     def _as_recorded(self, arguments: dict[str, Any]) -> list[Any]:
         """As they are, and as they would be stored: an argument may be a key that was masked."""

@@ -1,0 +1,1 @@
+"""The mask for secrets, which the SDK applies to spans and the store to scores."""
