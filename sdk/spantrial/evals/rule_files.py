@@ -62,6 +62,4 @@ def recall(specs: Iterable[RuleSpec]) -> Iterator[Rule]:
 
 def _in_python(rules: Iterable[Rule]) -> list[Rule]:
     """Users' code. A built-in, which may lack its judge as yet, is rebuilt from its spec."""
-    return [
-        as_rules(rule)[0] for rule in rules if rule.kind == "python" or type(rule) not in BUILT_INS.values()
-    ]
+    return [as_rules(rule)[0] for rule in rules if type(rule) not in BUILT_INS.values()]
