@@ -178,3 +178,16 @@ def test_a_chat_that_the_attribute_limit_cut_short_is_read_from_the_request():
     attributes |= {f"llm.input_messages.0.message.{key}": value for key, value in chat[0].items()}
     cut = span("chat", attributes)._replace(extra={"dropped_attributes_count": 2})
     assert roll_up([map_span(cut)]).input == "new"
+
+
+def test_ids_set_through_mlflow_lose_its_quotes():
+    given = {
+        "user.id": "u-5",
+        "session.id": "c-5",
+        "gen_ai.agent.version": "v2",
+        "spantrial.tags.plan": "pro",
+    }
+    row = trace({key: json.dumps(value) for key, value in (given | {"mlflow.spanType": "AGENT"}).items()})
+    assert (row.user_id, row.session_id, row.agent_version) == ("u-5", "c-5", "v2")
+    assert dict(row.tags) == {"plan": "pro"}
+    assert trace({attr.KIND: "agent", "user.id": '"u-5"'}).user_id == '"u-5"'

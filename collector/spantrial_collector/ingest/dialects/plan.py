@@ -37,6 +37,7 @@ from spantrial_collector.ingest.dialects.values import (
     as_tags,
     index_order,
     unflattened,
+    unquoted,
 )
 from spantrial_collector.ingest.dialects.vercel import VERCEL
 from spantrial_collector.ingest.records import Attributes
@@ -242,22 +243,27 @@ def _matches(keys: tuple[str, ...], members: dict[str, _KeyInfo]) -> Iterator[_M
         families.setdefault(family or "", []).append(key)
         if pattern and order >= highest.get(pattern, order):
             named[pattern], highest[pattern] = key, order
+    # MLflow writes every value as JSON, also those that the app sets under a standard name such as user.id.
+    is_quoted = not MLFLOW.kinds.keys().isdisjoint(keys)
     for name, key in named.items():
         for rank, fact, opener in _SOURCES[name]:
+            if is_quoted and fact in (*_TRACE_FACTS, "agent_version"):
+                opener = opener or unquoted
             yield rank, fact, key, _attribute_reader(key, opener, _CONVERTERS.get(fact, as_name))
     for prefix, family_keys in families.items():
         for rank, fact, _ in _SOURCES[prefix + "*"]:
             if fact == "tags":
-                yield rank, fact, prefix, _tag_reader(prefix, family_keys)
+                yield rank, fact, prefix, _tag_reader(prefix, family_keys, is_quoted)
             else:
                 yield rank, fact, prefix, _family_reader(prefix, family_keys, _CONVERTERS.get(fact))
 
 
-def _tag_reader(prefix: str, members: list[str]) -> Reader:
+def _tag_reader(prefix: str, members: list[str], is_quoted: bool) -> Reader:
     """A tag's name may have dots, so these attributes are not nested."""
     named = [(key.removeprefix(prefix), key) for key in members if key != prefix]
+    read = (lambda value: tag_text(unquoted(value))) if is_quoted else tag_text
     return lambda attributes: {
-        name: text for name, key in named if (text := tag_text(attributes[key])) is not None
+        name: text for name, key in named if (text := read(attributes[key])) is not None
     }
 
 
