@@ -91,3 +91,9 @@ def test_users_text_stays_text():
     html = MarkdownIt("commonmark").enable("table").render(to_markdown(result))
     assert not [tag for tag in ("<img", "<a ", "<em>", "<code>", "<h1>", "@someone") if tag in html]
     assert html.startswith("<h3>Verdict: REGRESSION") and html.count("<table>") == 2
+
+
+def test_long_task_ids_keep_the_end_by_which_they_differ():
+    ids = [f"can-you-refund-my-gift-card-for-order-g1-0000000{n}" for n in range(8)]
+    text = str(compare(suite({id: [0] for id in ids}), suite({id: [1] for id in ids})))
+    assert "can-you-refund-my-gift-card-fo…-00000001 +1.000" in text

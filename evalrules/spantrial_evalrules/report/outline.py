@@ -211,4 +211,6 @@ def _task_figures(comparison: Findings, task: TaskDelta) -> Figures:
 
 
 def _name(task: TaskDelta) -> str:
-    return shortened(task.task_id, 40)
+    """A long id keeps its end, where ids that `to_tasks` made from like requests differ."""
+    name = task.task_id
+    return shortened(f"{name[:30]}…{name[-9:]}" if len(name) > 40 else name, 40)
