@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: demo test lint
+.PHONY: demo test lint docs reference pictures
 
 demo: .venv/base
 	$(BIN)/spantrial demo
@@ -16,12 +16,25 @@ lint: .venv/dev
 	$(BIN)/mypy --strict
 	$(BIN)/lint-imports
 
+docs: .venv/docs
+	$(BIN)/python -m scripts.build_site
+
+reference: .venv/docs
+	$(BIN)/python -m scripts.reference
+
+pictures: .venv/dev
+	$(BIN)/python -m scripts.pictures
+
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.12")'
 	$(PYTHON) -m venv .venv
 
 .venv/base: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) .
+	touch $@
+
+.venv/docs: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) '.[docs]'
 	touch $@
 
 .venv/dev: pyproject.toml constraints.txt | $(BIN)/python

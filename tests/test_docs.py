@@ -1,6 +1,7 @@
 """Runs the examples on each page of the manual, in order, in a folder that holds only support_agent.py.
 
 `python` blocks share a namespace, `bash` blocks must exit 0, and a titled block is written to that file.
+An `output` block must be among what the page prints, with `...` for a gap.
 """
 
 import os
@@ -11,6 +12,8 @@ import sys
 from pathlib import Path
 
 import pytest
+
+from scripts import reference
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -34,25 +37,62 @@ def bash(text):
 """
 
 
-def steps_of(page):
+def name_of(page):
+    return str(page.relative_to(ROOT))
+
+
+def steps_of(text):
     return [
-        f"file({title!r}, {text!r})" if title else f"{language}({text!r})"
-        for language, title, text in BLOCK.findall(page.read_text())
+        f"file({title!r}, {code!r})" if title else f"{language}({code!r})"
+        for language, title, code in BLOCK.findall(text)
         if title or language in ("python", "bash")
     ]
 
 
-@pytest.mark.parametrize("page", list(filter(steps_of, PAGES)), ids=lambda page: page.name)
-def test_examples_run(page, tmp_path, monkeypatch):
-    monkeypatch.delenv("SPANTRIAL_DATA_DIR")
-    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
-    shutil.copy(ROOT / "examples" / "support_agent.py", tmp_path)
-    script = "\n".join([PREAMBLE, *steps_of(page)])
-    result = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)
+def run_examples(text, folder):
+    """What they print."""
+    shutil.copy(ROOT / "examples" / "support_agent.py", folder)
+    env = {name: value for name, value in os.environ.items() if name != "SPANTRIAL_DATA_DIR"}
+    env["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{env['PATH']}"
+    command = [sys.executable, "-c", "\n".join([PREAMBLE, *steps_of(text)])]
+    result = subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout[-2000:] + result.stderr[-3000:]
+    return result.stdout
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def unwrapped(text):
+    return " ".join(text.split())
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if steps_of(page.read_text())], ids=name_of)
+def test_examples_run(page, tmp_path):
+    printed = unwrapped(run_examples(page.read_text(), tmp_path))
+    for language, _, shown in BLOCK.findall(page.read_text()):
+        if language == "output":
+            assert [part for part in shown.split("...") if unwrapped(part) not in printed] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_links_lead_somewhere(page):
     links = re.findall(r"\]\((?!\w+:)([^)#]+)", BLOCK.sub("", page.read_text()))
     assert [link for link in links if not (page.parent / link).exists()] == []
+
+
+@pytest.mark.parametrize("file", reference.PAGES)
+def test_the_generated_reference_is_current(file):
+    is_current = (reference.FOLDER / file).read_text() == reference.PAGES[file]()
+    assert is_current, "run `make reference`"
+
+
+def test_the_reference_has_every_public_name():
+    page = (reference.FOLDER / "python.md").read_text()
+    stubs = {"st": "__init__.pyi", "st.evals": "evals/__init__.pyi", "st.rules": "rules.py"}
+    names = [
+        f"{prefix}.{name}"
+        for prefix, file in stubs.items()
+        for name in re.findall(
+            r"^from \.?\w\S* import .* as (\w+)$", (ROOT / "sdk/spantrial" / file).read_text(), re.M
+        )
+    ]
+    assert len(names) > 100
+    assert [name for name in names if f"### {name}\n" not in page and f"`{name}`" not in page] == []
