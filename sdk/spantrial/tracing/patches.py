@@ -1,4 +1,4 @@
-"""Changes to other libraries, which `st.shutdown` undoes. docs/tracing.md lists them all."""
+"""Changes to other libraries, which `st.shutdown` undoes. docs/reference/sdk.md lists them."""
 
 import functools
 import sys

@@ -37,7 +37,7 @@ def recorded():
 
 
 def test_the_manuals_vectors_hold(tracing):
-    manual = (Path(__file__).parents[3] / "docs/tracing.md").read_text(encoding="utf-8")
+    manual = (Path(__file__).parents[3] / "docs/reference/sdk.md").read_text(encoding="utf-8")
     vectors = re.findall("^" + r"\| `([^`]+)` " * 7 + r"\|$", manual, re.MULTILINE)
     assert len(vectors) >= 4
     for name, key, first, second, at_ten, at_half, recorded_key in vectors:
