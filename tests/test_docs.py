@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pytest
 
-from scripts import reference
+from scripts import build_site, reference
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -72,8 +72,18 @@ def test_examples_run(page, tmp_path):
             assert [part for part in shown.split("...") if unwrapped(part) not in printed] == []
 
 
+def test_the_site_builds_with_no_broken_link_and_loads_nothing_from_elsewhere(tmp_path):
+    result = build_site.build(tmp_path)
+    assert result.returncode == 0, result.stdout
+    pages = [page.read_text() for page in (tmp_path / "site").rglob("*.html")]
+    assert len(pages) > len(PAGES)
+    assert [
+        tag for page in pages for tag in re.findall(r'<(?:link|script|img)\b[^>]*="(?:https?:)?//.*?>', page)
+    ] == []
+
+
 @pytest.mark.parametrize("page", PAGES, ids=name_of)
-def test_links_lead_somewhere(page):
+def test_links_lead_somewhere_as_plain_files(page):
     links = re.findall(r"\]\((?!\w+:)([^)#]+)", BLOCK.sub("", page.read_text()))
     assert [link for link in links if not (page.parent / link).exists()] == []
 
@@ -96,3 +106,8 @@ def test_the_reference_has_every_public_name():
     ]
     assert len(names) > 100
     assert [name for name in names if f"### {name}\n" not in page and f"`{name}`" not in page] == []
+
+
+def test_the_contents_list_every_page():
+    listed = re.findall(r"^- \[.+?\]\((.+?)\)", (ROOT / "docs" / "index.md").read_text(), re.M)
+    assert {ROOT / "docs" / link for link in [*listed, "index.md"]} == set(PAGES[1:])
