@@ -260,7 +260,7 @@ def test_drift_has_four_answers():
 def test_the_wait_that_drift_names_is_about_right():
     waiting = drift(5000, 100, 0.7)
     more = waiting.sessions_needed
-    assert f"wait for about {more} more sessions of run (B)" in str(waiting)
+    assert f"wait for about {more} more conversations of run (B)" in str(waiting)
     assert (drift(5000, 110 + more, 0.7).drift, drift(5000, 100 + more // 2, 0.7).drift) == ("worse", "wait")
 
 

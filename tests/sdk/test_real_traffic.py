@@ -121,7 +121,7 @@ def test_one_id_for_all_guests_is_not_one_unit():
         for n in range(200)
     )
     found = compared()
-    assert (found.verdict, found.per_rule[0].significance.unit) == ("regression", "session")
+    assert (found.verdict, found.per_rule[0].significance.unit) == ("regression", "conversation")
 
 
 def test_a_user_who_is_named_in_a_later_turn_is_the_unit():
@@ -150,7 +150,7 @@ def test_sessions_that_end_first_do_not_decide():
                 spans.append(ended(f"{version}-{n}", began + n + 5))
     store_spans(spans)
     found = st.evals.drift(AGENT)
-    assert found.drift == "wait" and "wait for the open sessions to end" in str(found)
+    assert found.drift == "wait" and "wait for the open conversations to end" in str(found)
     store_spans(ended(f"v2-{n}", now()) for n in range(600))
     assert st.evals.drift(AGENT).drift == "worse"
 
@@ -338,7 +338,7 @@ def test_runs_of_two_agents_name_both():
 def test_the_words_of_a_small_sample_agree_with_its_figures():
     store_spans(turn(v, n, input=f"question {n}", passed=v == "v1") for v in ("v1", "v2") for n in range(5))
     text = str(compared())
-    assert "0.0040" in text and "too few sessions to rely on p" in text
+    assert "0.0040" in text and "too few conversations to rely on p" in text
     assert "not significant" not in text and "5 in both" not in text
 
 

@@ -34,7 +34,7 @@ def not_yet_judged(series: Series) -> str:
     for side, grades in _sides(series):
         table = side.run.table
         if len(table.waiting) and len(table) and not len(grades.column.rows):
-            return f"the sessions of {table.label} are still being judged; ask again shortly"
+            return f"the conversations of {table.label} are still being judged; ask again shortly"
     return ""
 
 
@@ -46,7 +46,7 @@ def late_scores(series: Series) -> str:
     a, b = series.a.run.table.label, series.b.run.table.label
     return (
         f"{counted(int(counts[0]), 'score')} of {a} and {counts[1]:,} of {b} came over "
-        f"{duration_text(series.spec.within_seconds)} after their session, and do not count"
+        f"{duration_text(series.spec.within_seconds)} after their conversation, and do not count"
     )
 
 
@@ -141,7 +141,7 @@ def _unreadable(series: Series) -> str:
 def _none_has_come(series: Series) -> str:
     name, within = _name(series), series.spec.within_seconds
     unmatched = _unmatched(series.a.run.table)
-    said, hints = f"no score named {name} has come for these sessions", []
+    said, hints = f"no score named {name} has come for these conversations", []
     if name in unmatched and within:
         said += f" within {duration_text(within)}"
         hints.append(_CHECK_TIMES)
@@ -186,11 +186,13 @@ def _one_possible_verdict(series: Series) -> str:
         if series.spec.kind != "score":
             return "every outcome of both versions is a failure; send the successes too"
         events = ', or give absent="pass" if only bad news is sent' * (config.get("absent") == "unscored")
-        return f"no session of either version passes; check good= and threshold= against the scores{events}"
+        return (
+            f"no conversation of either version passes; check good= and threshold= against the scores{events}"
+        )
     is_event = 0 < len(passed) < EVENTS_BELOW * len(values)
     if is_event and passed.all() and config.get("absent") == "pass" and config.get("good") is True:
         return (
-            f"a session passes both with {_name(series)} and without it; "
+            f"a conversation passes both with {_name(series)} and without it; "
             'give good=False if it is bad news, or leave out absent="pass"'
         )
     return ""

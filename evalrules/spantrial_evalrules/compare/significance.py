@@ -124,7 +124,7 @@ def _too_young(series: Series, young: tuple[Bools, Bools], delay: float) -> str:
     for side, own in (series.b, young[1]), (series.a, young[0]):
         if own.any() and not (len(side.rows) or len(side.unscored) or len(side.absent)):
             return (
-                f"no session of {side.run.table.label} is {duration_text(delay)} old, "
+                f"no conversation of {side.run.table.label} is {duration_text(delay)} old, "
                 "which its scores need to come; ask again later"
             )
     return ""
@@ -237,7 +237,7 @@ def _unit(measured: Measured) -> Unit:
     if measured.pairs:
         return "task" if trials else "case"
     if trials or not (measured.unpaired and measured.unpaired.samples.by_user):
-        return "trial" if trials else "session"
+        return "trial" if trials else "conversation"
     return "split key" if measured.series.b.run.randomised else "user"
 
 

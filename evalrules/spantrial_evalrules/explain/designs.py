@@ -157,7 +157,7 @@ class OneRun:
         self.rule, self.threshold, self._level = series.spec, 0.0, options.level
         value, turns = _by_conversation(side, np.ones(len(side.rows)), RATE)
         units = np.arange(len(value)) if run.user is None else run.user
-        self.unit = "session" if run.user is None else "user"
+        self.unit = "conversation" if run.user is None else "user"
         cases, declared = by_session(run, run.case), by_session(run, run.table.declared)
         if declared.any() and np.bincount(cases[declared]).max() > 1:
             units = np.where(declared, units.max() + 1 + cases, units)

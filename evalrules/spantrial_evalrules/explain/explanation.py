@@ -39,7 +39,7 @@ class Explanation(Account):
         return report.to_html(self, "explanation_cell.html")
 
     def slice(self, name: str | int) -> Slice:
-        """The slice that the report numbers `name`, such as 1 or "1.2"."""
+        """The group that the report numbers `name`, such as 1 or "1.2"."""
         named = {each.name: each for each in self.numbered()}
         if str(name) not in named:
             raise NotFound(f"There is no group {name}; this explanation has: {listing(named)}.")

@@ -113,7 +113,7 @@ class Account:
     rule_name: str | None = None
     overall: Significance | None = None
     failure_rate: float = nan
-    unit: str = "session"
+    unit: str = "conversation"
     conversations: int = 0
     searched: int = 0
     too_recent: int = 0

@@ -1,14 +1,13 @@
 """The result of a ranking, which prints as its report."""
 
 from dataclasses import dataclass
-from typing import Any
 
-from spantrial_evalrules.report import to_dict, to_text
+from spantrial_evalrules.report.printing import PrintsAsReport
 from spantrial_evalrules.report.ranking_results import RankingFindings
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class Ranking(RankingFindings):
+class Ranking(PrintsAsReport, RankingFindings):
     """Several candidates and their baseline, best first. Print it for the report.
 
     Attributes:
@@ -26,15 +25,3 @@ class Ranking(RankingFindings):
         exit_code: 0 if a candidate passes against the baseline, 1 if every one is a regression, else 2.
         notes: What to bear in mind.
     """
-
-    def __repr__(self) -> str:
-        return to_text(self)
-
-    def _repr_html_(self) -> str:
-        from spantrial_evalrules.report.html import to_notebook
-
-        return to_notebook(self)
-
-    def to_dict(self) -> dict[str, Any]:
-        """The fields in JSON's types, as in the JSON report."""
-        return to_dict(self)

@@ -135,7 +135,7 @@ def method(comparison: Findings) -> Iterator[str]:
     if result.timing and min(result.a_units, result.b_units) > 1:
         yield from _time(comparison, rule)
     if result.too_recent and not result.score_delay_seconds:
-        yield f"Left out while some are still open: the latest {counted(result.too_recent, 'session')}."
+        yield f"Left out while some are still open: the latest {counted(result.too_recent, 'conversation')}."
     if whole := [each.rule_name for each in comparison.per_rule if each.significance.whole_conversations]:
         yield (
             f"The conversations of {a} and {b} differ in length, so for {', '.join(whole)} "
@@ -152,9 +152,12 @@ def young_sessions(comparison: Findings) -> Iterator[str]:
     """Those that are left out because their scores may be yet to come."""
     for each in comparison.per_rule:
         if (delay := each.significance.score_delay_seconds) and each.significance.too_recent:
-            left_out = counted(each.significance.too_recent, "session")
+            left_out = counted(each.significance.too_recent, "conversation")
             age = duration_text(delay)
-            yield f"For {each.rule_name}, a session counts once it is {age} old, which leaves out {left_out}."
+            yield (
+                f"For {each.rule_name}, a conversation counts once it is {age} old, "
+                f"which leaves out {left_out}."
+            )
 
 
 def _time(comparison: Findings, rule: EvalCompareRuleDelta) -> Iterator[str]:
@@ -213,9 +216,9 @@ def _next_step(comparison: Findings, result: Significance) -> str:
         return f"wait for about {counted(comparison.sessions_needed, f'more {result.unit}')}"
     worth_the_wait = result.too_recent > FEW_RECENT * result.units * bool(result.reason)
     if worth_the_wait and result.score_delay_seconds:
-        return "wait for the scores of the young sessions"
+        return "wait for the scores of the young conversations"
     if worth_the_wait and comparison.drift:
-        return "wait for the open sessions to end"
+        return "wait for the open conversations to end"
     if comparison.next_command:
         return "recheck the tasks below" if comparison.recheck else "take the step below"
     return "do not decide yet" if result.reason else f"get more {result.unit}s before you decide"

@@ -10,7 +10,7 @@ from spantrial_evalrules.labels.results import CorrectedDelta
 from spantrial_evalrules.stats.decision import Decision, Drift
 
 Design = Literal["paired", "unpaired"]
-Unit = Literal["task", "case", "trial", "session", "user", "split key"]
+Unit = Literal["task", "case", "trial", "conversation", "user", "split key"]
 Timing = Literal["side_by_side", "before_after"]
 GuardKind = Literal["relative", "change", "level"]
 GuardStatus = Literal["held", "broken", "undecided"]
@@ -56,7 +56,7 @@ class Significance:
     significant: bool = False
     verdict: Decision = "insufficient_evidence"
     reason: str = ""
-    unit: Unit = "session"
+    unit: Unit = "conversation"
     whole_conversations: bool = False
     same_length: bool = False
     timing: Timing | None = None

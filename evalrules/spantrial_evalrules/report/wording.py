@@ -88,7 +88,7 @@ def verdict_line(comparison: Findings) -> str:
     if comparison.drift == "wait":
         words = "wait"
         if comparison.sessions_needed:
-            unit = rule.significance.unit if (rule := lead_rule(comparison)) else "session"
+            unit = rule.significance.unit if (rule := lead_rule(comparison)) else "conversation"
             whose = "each version" if comparison.sessions_needed_of_each else comparison.b.label
             words += f" for about {counted(comparison.sessions_needed, f'more {unit}')} of {whose}"
     elif comparison.drift:

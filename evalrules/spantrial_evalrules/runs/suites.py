@@ -35,10 +35,10 @@ def align_tasks(a: RunTable, b: RunTable, *, exclude: bool) -> tuple[RunTable, R
         changes = differences(a_known, b_known)
         shared = [task for task, content in a_known.items() if b_known.get(task) == content]
         if not shared:
-            raise InvalidInput(f"The runs share no unchanged task ({changes}); run both on one eval set.")
+            raise InvalidInput(f"The runs share no unchanged task ({changes}); run both on one suite.")
         if not exclude:
             raise InvalidInput(
-                f"The tasks changed ({changes}); run both versions on one eval set, "
+                f"The tasks changed ({changes}); run both versions on one suite, "
                 "or compare the rest with --unmatched-tasks exclude."
             )
         notes.append(f"tasks excluded ({changes})")

@@ -12,7 +12,7 @@ from spantrial.cli.options import executor_option, format_option, rule_options, 
 @click.option("--agent-version", "--version", "agent_version", metavar="VERSION")
 @scope_options
 @click.option("--spec-fingerprint", metavar="HASH")
-@click.option("--session-id", metavar="ID")
+@click.option("--session", "--session-id", "session_id", metavar="ID", help="Only this conversation.")
 @click.option("--trace-id", metavar="ID")
 @rule_options
 @click.option("--name", help="A name by which other commands can find the run.")

@@ -16,8 +16,10 @@ _PASS_SCORE = 0.51  # inspect-ai's "partial" is 0.5, which is not a pass
 
 @click.command("import")
 @click.argument("files", metavar="FILE...", nargs=-1, required=True)
-@click.option("--agent", metavar="NAME", help="File the traces under this agent.")
-@click.option("--agent-version", metavar="VERSION", help="File them under this version.")
+@click.option("--agent", "--agent-id", "agent", metavar="NAME", help="File the traces under this agent.")
+@click.option(
+    "--agent-version", "--version", "agent_version", metavar="VERSION", help="File them under this version."
+)
 @click.option(
     "--field",
     "fields",

@@ -38,8 +38,8 @@ def list_monitors(agent: str | None, output_format: str) -> None:
 @click.option(
     "--trigger-mode", type=click.Choice(["on_session_end", "on_trace_end"]), help="[default: on_session_end]"
 )
-@click.option("--sample-pct", type=float, help="The share of sessions.  [default: 100]")
-@click.option("--idle", type=AGE, help="The quiet that ends a session.  [default: 10m]")
+@click.option("--sample-pct", type=float, help="The share of conversations.  [default: 100]")
+@click.option("--idle", type=AGE, help="The quiet that ends a conversation.  [default: 10m]")
 @click.option("--environment", metavar="NAME", help="Watch this environment alone.")
 @tag_option
 @click.option(
@@ -66,8 +66,8 @@ def attach(agent: str, idle: timedelta | None, backfill: bool, **options: Any) -
 @click.argument("monitor")
 @rule_options
 @click.option("--trigger-mode", type=click.Choice(["on_session_end", "on_trace_end"]))
-@click.option("--sample-pct", type=float, help="The share of sessions.")
-@click.option("--idle", type=AGE, help="The quiet that ends a session.")
+@click.option("--sample-pct", type=float, help="The share of conversations.")
+@click.option("--idle", type=AGE, help="The quiet that ends a conversation.")
 @click.option("--webhook", metavar="URL", help="'' removes it.")
 @click.option("--threshold", type=float, help="The smallest drop that matters.")
 @guard_option

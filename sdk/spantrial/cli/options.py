@@ -2,14 +2,11 @@
 
 import functools
 from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from spantrial import target
-
-if TYPE_CHECKING:
-    pass
 
 Command = Callable[..., Any]
 TABLE_FORMATS = ("table", "json", "csv", "markdown")

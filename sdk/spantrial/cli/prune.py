@@ -10,9 +10,9 @@ from spantrial.cli.options import store_options
 
 @click.command("prune")
 @click.option("--older-than", type=AGE, help="Traces that started longer ago than this, such as 30d.")
-@click.option("--agent", metavar="ID", help="This agent's traces.")
-@click.option("--session", metavar="ID", help="This session's traces.")
-@click.option("--user", metavar="ID", help="This user's traces and sessions.")
+@click.option("--agent", "--agent-id", "agent", metavar="NAME", help="This agent's traces.")
+@click.option("--session", "--session-id", "session", metavar="ID", help="This conversation's traces.")
+@click.option("--user", metavar="ID", help="This user's traces and conversations.")
 @click.option("--hash-key", envvar="SPANTRIAL_HASH_KEY", show_envvar=True, help="To find masked ids too.")
 @click.option("--dry-run", is_flag=True, help="Count them, and delete nothing.")
 @store_options

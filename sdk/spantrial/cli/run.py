@@ -31,7 +31,7 @@ class _SeveralValues(click.Command):
 
 @click.command("run", cls=_SeveralValues)
 @config_option
-@click.option("--eval-set", metavar="FILE", help="The tasks: JSON, JSON Lines, YAML or CSV.")
+@click.option("--eval-set", metavar="FILE", help="The suite: JSON, JSON Lines, YAML or CSV.")
 @click.option(
     "--column",
     "columns",
@@ -46,8 +46,10 @@ class _SeveralValues(click.Command):
 @click.option(
     "--decision-spec", metavar="FILE.py:NAME", help="A DecisionSpec, or a JSON or YAML file of one."
 )
-@click.option("--agent-name", metavar="NAME")
-@click.option("--agent-version", metavar="VERSION", help="Labels the run and its traces.")
+@click.option("--agent", "--agent-name", "agent_name", metavar="NAME", help="The agent's name in its traces.")
+@click.option(
+    "--agent-version", "--version", "agent_version", metavar="VERSION", help="Labels the run and its traces."
+)
 @click.option(
     "--task-id",
     "task_ids",
@@ -55,8 +57,10 @@ class _SeveralValues(click.Command):
     multiple=True,
     help="Run only these tasks, leaving the config's outputs, checkpoint and baseline alone.",
 )
-@click.option("--num-runs", type=int, help="Trials of each task.  [default: 1]")
-@click.option("--max-concurrency", type=int, help="Trials at a time.  [default: 5]")
+@click.option("--num-runs", "--trials", "num_runs", type=int, help="Trials of each task.  [default: 1]")
+@click.option(
+    "--max-concurrency", "--concurrency", "max_concurrency", type=int, help="Trials at a time.  [default: 5]"
+)
 @click.option("--timeout", type=float, metavar="SECONDS", help="For each trial.  [default: 300]")
 @click.option("--checkpoint", metavar="FILE", help="Lets the same command resume an interrupted run.")
 @click.option("--save-trials", "trials", metavar="FILE", help="Every trial, for `spantrial compare`.")

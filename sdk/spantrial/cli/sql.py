@@ -15,8 +15,8 @@ from spantrial.cli.options import format_option, store_options
 def command(statement: str, params: tuple[str, ...], output_format: str) -> None:
     """Query the store with one read-only statement.
 
-    A STATEMENT of - is read from standard input. The tables are spans, traces, sessions, specs, eval_runs,
-    verdicts and labels.
+    A STATEMENT of - is read from standard input. The tables are spans, traces, sessions, scores, specs,
+    eval_runs, verdicts and labels.
     """
     from spantrial.cli.output import print_rows
     from spantrial.query import stream

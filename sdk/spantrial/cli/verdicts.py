@@ -41,6 +41,9 @@ unmatched_tasks_option = click.option(
 
 def gives_verdict(command: Callable[..., "Result"]) -> Command:
     """Adds the options of a comparison; prints the one that `command` returns, and exits with its code."""
+    # A command that evaluates has a --rule of its own, for the rules to apply.
+    evaluates = any(each.name == "rule" for each in getattr(command, "__click_params__", ()))
+    one_rule = ("--grader",) if evaluates else ("--rule", "--grader")
 
     @click.option(
         "--metric",
@@ -48,7 +51,7 @@ def gives_verdict(command: Callable[..., "Result"]) -> Command:
         help="pass_rate, mean_score, duration, tokens, cost or GRADER.METRIC.  [default: pass_rate]",
     )
     @click.option("--direction", type=click.Choice(["higher", "lower"]), help="Which way is better.")
-    @click.option("--grader", metavar="NAME", help="Count this grader or rule alone.")
+    @click.option(*one_rule, "grader", metavar="NAME", help="Count this rule or grader alone.")
     @click.option("--threshold", type=float, help="The smallest change that matters.  [default: 0.03]")
     @click.option("--confidence", type=float, help="[default: 0.95]")
     @guard_option

@@ -112,7 +112,7 @@ def gather_rules(
     names = [zero_configs] if isinstance(zero_configs, str) else list(zero_configs or ())
     for name in names:
         if name not in ZERO_CONFIGS:
-            raise NotFound(f"There is no zero-config rule {name!r}; the choices are {listing(ZERO_CONFIGS)}.")
+            raise NotFound(f"There is no default rule {name!r}; the choices are {listing(ZERO_CONFIGS)}.")
     items = [*names, *rule_items(rules)]
     served = {spec.name: spec for spec in client.call(collector_rules)}
     theirs = [item for item in items if isinstance(item, str) and item in served]

@@ -37,7 +37,7 @@ class EvalSet:
         object.__setattr__(self, "graders", list(self.graders))
         for task in self.tasks:
             if not isinstance(task, Task):
-                raise InvalidInput(f"An eval set holds Task objects, not a {type(task).__name__}.")
+                raise InvalidInput(f"A suite holds Task objects, not a {type(task).__name__}.")
         if repeated := [name for name, n in Counter(task.task_id for task in self.tasks).items() if n > 1]:
             raise InvalidInput(f"Several tasks have the id {listing(repeated)}; give each its own task_id.")
 

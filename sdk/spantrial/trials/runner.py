@@ -121,7 +121,7 @@ class EvaluationRunner:
             raise InvalidInput(f"run takes tasks, not a file; pass st.EvalSet.load({str(eval_set)!r}).")
         suite = eval_set if isinstance(eval_set, EvalSet) else EvalSet(tasks=list(eval_set))
         if not suite.tasks:
-            raise InvalidInput(f"Eval set {suite.name!r} has no tasks.")
+            raise InvalidInput(f"Suite {suite.name!r} has no tasks.")
         own = as_rules(load_graders(suite.graders, suite.folder))
         rules = {rule.name: rule for rule in [*(_for_trials(r, self.config) for r in own), *self._rules]}
         if not rules:

@@ -103,7 +103,7 @@ def test_within_counts_only_old_sessions_and_early_scores():
     assert (rule.a_pass_rate, rule.b_pass_rate) == pytest.approx((0.8, 0.8), abs=0.01)
     assert rule.significance.b_units == pytest.approx(200, abs=2)
     assert not rule.significance.significant
-    assert "a session counts once it is 24 hours old" in str(result)
+    assert "a conversation counts once it is 24 hours old" in str(result)
 
 
 def test_a_young_version_is_not_flattered_by_reversals_that_are_yet_to_come():
@@ -115,7 +115,7 @@ def test_a_young_version_is_not_flattered_by_reversals_that_are_yet_to_come():
     result = compared("task_completion_rate")
     assert result.per_rule[0].delta_pass_rate > 0.15
     assert result.verdict == "insufficient_evidence"
-    assert "no session of v2 is 8 hours old" in str(result)
+    assert "no conversation of v2 is 8 hours old" in str(result)
 
 
 @pytest.mark.parametrize(
@@ -155,7 +155,7 @@ def test_a_score_that_never_came_clears_nothing():
 @pytest.mark.parametrize(
     ("rule", "sent", "cause"),
     [
-        (Score("effort", good=False), lambda n: 1 + n % 5, "no session of either version passes"),
+        (Score("effort", good=False), lambda n: 1 + n % 5, "no conversation of either version passes"),
         (Score("csat", threshold=80), lambda n: n % 10 / 10, "check good= and threshold="),
         (Score("reopened", good=False), lambda n: n % 2 or None, 'give absent="pass"'),
         (Score("reopened", absent="pass"), lambda n: n % 2 or None, "give good=False"),
@@ -190,7 +190,7 @@ def test_the_report_says_what_became_of_scores_that_do_not_count():
         sessions(version, np.linspace(4 * DAY, 3 * DAY, 40), "reopened", lambda n: n % 2 and (1, 2 * DAY))
     late = str(compared(REOPENED))
     assert "within 24 hours; check the scores' time zone" in late
-    assert "20 scores of v1 and 20 of v2 came over 24 hours after their session" in late
+    assert "20 scores of v1 and 20 of v2 came over 24 hours after their conversation" in late
     assert "there are scores named reopened" in str(compared(Score("Re-opened")))
 
 

@@ -43,7 +43,7 @@ def test_a_session_waits_for_its_end_and_leaving_the_block_is_not_one():
             answer(message)
     answer("outside any session")
     assert counts(shown := caught_up()) == (3, 3, 1, 2, 0)
-    assert "2 traces waiting: the session ends with st.end_conversation" in str(shown)
+    assert "2 traces waiting: the conversation ends with st.end_conversation" in str(shown)
     st.end_conversation("c-1")
     assert counts(caught_up()) == (3, 3, 3, 0, 0)
 

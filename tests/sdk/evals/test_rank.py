@@ -204,4 +204,4 @@ def test_a_version_too_young_for_its_scores_beats_nobody():
         ("new", "insufficient_evidence", []),
     ]
     assert found["recommended"] == "v2"
-    assert "a session counts once it is 24 hours old" in " ".join(found["notes"])
+    assert "a conversation counts once it is 24 hours old" in " ".join(found["notes"])

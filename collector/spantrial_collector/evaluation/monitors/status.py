@@ -60,7 +60,7 @@ def obstacles(service: Service, monitor: Stored) -> Iterator[str]:
         yield "The monitor is paused."
     elif row["open"]:
         yield (
-            f"{counted(row['open'], 'trace')} waiting: the session ends with st.end_conversation, "
+            f"{counted(row['open'], 'trace')} waiting: the conversation ends with st.end_conversation, "
             f"or after {idle} of quiet."
         )
     if row["incomplete"]:
