@@ -17,8 +17,8 @@ from urllib.parse import parse_qsl, urlencode, urlsplit
 import urllib3
 
 import spantrial as st
-from benchmarks.evaluation import SEED_TRACES, SQL_RULES, apart, fill
-from benchmarks.harness import print_table, seconds
+from benchmarks.evaluation import SEED_TRACES, SQL_RULES, fill
+from benchmarks.harness import apart, print_table, seconds
 from spantrial import target
 from spantrial_collector.ingest import attributes as attr
 from spantrial_collector.ingest.records import Batch, Origin, RawSpan

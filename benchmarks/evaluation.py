@@ -5,21 +5,19 @@ Each measurement runs in a new process, so that its peak memory is its own. Impo
 
 import argparse
 import json
-import multiprocessing
 import os
 import resource
 import subprocess
 import tempfile
 import time
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing
 from itertools import product
 from pathlib import Path
 from typing import Any
 
 import spantrial as st
-from benchmarks.harness import peer_python, print_table, seconds
+from benchmarks.harness import apart, peer_python, print_table, seconds
 from benchmarks.workload import SPANS_PER_TRACE, Workload
 from spantrial import target
 from spantrial_collector.ingest.otlp.decode import decode_traces
@@ -113,11 +111,6 @@ def measure(folder: Path, work: Callable[[Any], None], argument: object) -> tupl
     elapsed = seconds(lambda: work(argument))
     assert not st.sql("from verdicts where status = 'error' limit 1")
     return elapsed, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-
-
-def apart(function: Callable[..., Any], *arguments: Any) -> Any:
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(function, *arguments).result()
 
 
 def mlflow_rate(folder: Path, traces: int) -> float:

@@ -4,13 +4,11 @@ python -m benchmarks.explain [coverage] [alarms] [behaviours] [speed]
 """
 
 import argparse
-import multiprocessing
 import os
 import random
 import resource
 import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
@@ -19,7 +17,7 @@ from statistics import mean
 import numpy as np
 
 import spantrial as st
-from benchmarks.harness import print_table
+from benchmarks.harness import apart, print_table
 from spantrial import target
 from spantrial_collector.store.service import Service
 from testkit.bank_requests import bank_requests, coverage, lost_intents, split
@@ -202,11 +200,6 @@ def timed(folder, what):
     return *(
         f"{each:.1f}" for each in seconds
     ), f"{resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024:,.0f}"
-
-
-def apart(function, *arguments):
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(function, *arguments).result()
 
 
 def measure_speed(sizes):

@@ -1,5 +1,6 @@
 """What the benchmarks share: peers' environments, timing and the table that they print."""
 
+import multiprocessing
 import os
 import statistics
 import subprocess
@@ -7,8 +8,10 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 PEERS = Path(os.environ.get("SPANTRIAL_PEERS", Path(tempfile.gettempdir()) / "peers"))
 
@@ -44,6 +47,12 @@ def seconds(work: Callable[[], object], repeats: int = 1) -> float:
         work()
         times.append(time.perf_counter() - started)
     return statistics.median(times)
+
+
+def apart(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Call it in a new process."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

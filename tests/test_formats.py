@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import spantrial as st
-from tests.support.monitors import eventually
+from testkit.collector import wait_until
 from tests.support.store import command, store_traces
 
 FORMAT_1 = Path(__file__).parent / "data" / "format-1"
@@ -78,4 +78,4 @@ def test_its_monitor_judges_again_when_a_late_outcome_comes(unpacked):
     assert st.evals.drift(monitor.name, a="v1", b="v2").per_rule[0].b_pass_rate == 0.5
     for trace_id in st.sql("select trace_id from traces where not outcome")[0].to_pylist():
         st.outcome(True, trace_id=trace_id)
-    eventually(lambda: st.evals.drift(monitor.name, a="v1", b="v2").per_rule[0].b_pass_rate == 1)
+    wait_until(lambda: st.evals.drift(monitor.name, a="v1", b="v2").per_rule[0].b_pass_rate == 1)

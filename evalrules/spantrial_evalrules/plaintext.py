@@ -9,6 +9,7 @@ _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\
 _MARKUP = re.compile(r"[\\`*\[\]<>|~&$]|(?<![^\W_])_|_(?![^\W_])")
 _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r\n]")
 # What stands in an input for an attachment, such as "[image: image/png, sha256 1f2e3d4c5b6a]".
+SHORT_FINGERPRINT = 12  # the digits that people see, and may give
 MEDIA_LINE = re.compile(r"^\[(?:image|audio|video|file): .*\]$", re.MULTILINE)
 
 

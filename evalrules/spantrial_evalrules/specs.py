@@ -7,9 +7,9 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, field_validator
 
-from .errors import InvalidInput, listing
+from spantrial_evalrules.plaintext import SHORT_FINGERPRINT
 
-SHORT_FINGERPRINT = 12
+from .errors import InvalidInput, listing
 
 
 def _stable_json(value: dict[str, Any]) -> dict[str, Any]:

@@ -5,6 +5,7 @@ import time
 
 import spantrial as st
 from spantrial_collector.ingest import attributes as attr
+from testkit.collector import wait_until
 from testkit.local_server import LocalServer
 from tests.support.otlp import EPOCH_NS, agent_trace, span
 from tests.support.store import store_spans
@@ -51,13 +52,6 @@ def verdicts():
     return [(int(row["trace_id"], 16), row["rule_name"], row["passed"]) for row in rows]
 
 
-def eventually(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
-
-
 class Webhook(LocalServer):
     """Answers with each of `statuses` in turn, and then with 200."""
 
@@ -66,7 +60,7 @@ class Webhook(LocalServer):
         super().__init__()
 
     def wait_for(self, count):
-        eventually(lambda: len(self.accepted) >= count)
+        wait_until(lambda: len(self.accepted) >= count)
 
     def answer(self, path, headers, body):
         status = self.statuses.pop(0) if self.statuses else 200

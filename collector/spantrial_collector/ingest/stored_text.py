@@ -1,6 +1,7 @@
 """Text as it is stored: valid UTF-8, within a size, and marked where something is missing."""
 
 import re
+from collections.abc import Callable
 from typing import Any
 
 import orjson
@@ -33,3 +34,12 @@ def parse_structure(text: str) -> Any:
         except orjson.JSONDecodeError:
             pass
     return None
+
+
+def each_text(data: Any, change: Callable[[str], str]) -> Any:
+    """JSON data with every text but its keys changed."""
+    if isinstance(data, dict):
+        return {key: each_text(item, change) for key, item in data.items()}
+    if isinstance(data, list):
+        return [each_text(item, change) for item in data]
+    return change(data) if isinstance(data, str) else data

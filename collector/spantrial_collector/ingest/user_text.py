@@ -6,6 +6,11 @@ from typing import Any
 
 from spantrial_collector.ingest.media import describe_media
 
+# An expression for a turn that asks for nothing yet, in the syntax that Python and DuckDB share.
+GREETING_WORDS = (
+    "(hi|hello|hey|good (morning|afternoon|evening)|hola|hallo|guten tag|bonjour|salut|ciao"
+    "|ol[aá]|oi|hej|привет|здравствуйте)( there)?"
+)
 # Best first.
 TEXT_NAMES = ("message", "query", "question", "prompt", "text", "input", "messages", "task", "msg", "q")
 REQUEST_NAMES = ("body", "payload", "request", "req", "state", "inputs")

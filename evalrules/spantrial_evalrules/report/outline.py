@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from math import isnan
 
+from spantrial_evalrules.plaintext import SHORT_FINGERPRINT
 from spantrial_evalrules.report import tables
 from spantrial_evalrules.report.blocks import Command, Heading, Lines, Section
 from spantrial_evalrules.report.guard_wording import guard_table
@@ -186,7 +187,7 @@ def _change(change: SpecChange) -> str:
 def changed_values(change: SpecChange, width: int) -> tuple[str, str]:
     def show(value: object) -> str:
         if change.path.endswith("_hash") and isinstance(value, str):
-            return value[: tables.SHORT_FINGERPRINT]
+            return value[:SHORT_FINGERPRINT]
         return "unset" if value is None else shortened(str(value), width)
 
     return show(change.a), show(change.b)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from math import isnan
 
+from spantrial_evalrules.plaintext import SHORT_FINGERPRINT
 from spantrial_evalrules.report.blocks import Table
 from spantrial_evalrules.report.data import FLIPS_INCLUDED
 from spantrial_evalrules.report.results import EvalCompareRuleDelta, Findings, Side, Significance
@@ -12,7 +13,6 @@ from spantrial_evalrules.stats.decision import DRIFT_WORDS
 
 SEGMENTS_SHOWN = 8
 FLIPS_SHOWN, FIXES_SHOWN = 5, 2
-SHORT_FINGERPRINT = 12
 
 
 def evidence(comparison: Findings) -> Table:

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from dataclasses import MISSING, dataclass, fields
 from typing import Any, Literal
 
+from spantrial_collector.ingest.user_text import GREETING_WORDS
 from spantrial_evalrules.errors import InvalidInput, listing
 from spantrial_evalrules.userfiles.validation import adapter_for
 
-GREETING = re.compile(r"\W*((hi|hello|hey|good (morning|afternoon|evening))( there)?\W*)?", re.IGNORECASE)
+GREETING = re.compile(rf"\W*({GREETING_WORDS}\W*)?", re.IGNORECASE)
 NO_RESULT = "is missing"
 USER_ARGUMENT = "user_argument"  # in a file, the name of the argument that gets the user's text
 Message = dict[str, Any]  # with a `role` and its `content`

@@ -9,7 +9,7 @@ from functools import cache, cached_property, lru_cache, partial
 from typing import Any
 
 from spantrial.tracing import RecordingSpan
-from spantrial.tracing.capture.privacy import MaskFailed, Privacy
+from spantrial.tracing.capture.privacy import SECRETS_ONLY, MaskFailed
 from spantrial.tracing.capture.values import VALUE_LIMIT, cut, dumps, parse_structure, snapshot, valid_text
 from spantrial.tracing.context import active
 from spantrial.tracing.context.current import get_current
@@ -21,7 +21,6 @@ from spantrial_evalrules.specs import DecisionSpec
 from spantrial_evalrules.trace import Trace
 
 TRACE_FIELDS = set(Trace.__dataclass_fields__) - {"tags"}
-_SECRETS_ONLY = Privacy(capture_content=True, hook=None, personal=False, hash_key=None)
 
 
 class Recorder:
@@ -33,10 +32,10 @@ class Recorder:
         around = active.scope_in(get_current(), None)._replace(conversation_id=None)
         self.scope = own._replace(purpose="trial").over(around).over(defaults)
         self.is_tracing = settings is not None
-        self._privacy = settings.privacy if settings else _SECRETS_ONLY
+        self._privacy = settings.privacy if settings else SECRETS_ONLY
         self.reason = lru_cache(maxsize=1024)(self.storable)  # graders repeat their reasons
         # Graders run in this process, so they see content that the user keeps out of the store.
-        self._encoder = Encoder(_SECRETS_ONLY, defaults, settings.resource if settings else {})
+        self._encoder = Encoder(SECRETS_ONLY, defaults, settings.resource if settings else {})
 
     @cached_property
     def spec(self) -> DecisionSpec | None:
@@ -44,7 +43,7 @@ class Recorder:
 
     @property
     def storable_spec(self) -> dict[str, Any] | None:
-        return json.loads(_SECRETS_ONLY.content(self.scope.spec)) if self.scope.spec else None
+        return json.loads(SECRETS_ONLY.content(self.scope.spec)) if self.scope.spec else None
 
     def trace(self, root: RecordingSpan, steps: Sequence[RecordingSpan], called: Called) -> Trace:
         """The trial of `root`, whose other spans are `steps`, as the store would give it to a rule."""

@@ -3,12 +3,13 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from spantrial.tracing.capture.privacy import MaskFailed, Privacy, secrets_in
 from spantrial.trials.recorded import RecordedTurn, as_data, opening_request
 from spantrial.trials.tasks import Task, content_hash
-from spantrial_collector.ingest.stored_text import SECRET
+from spantrial_collector.ingest.stored_text import SECRET, each_text
 from spantrial_evalrules.errors import InvalidInput
 
 NAME_LENGTH = 40
@@ -23,7 +24,7 @@ def as_task(turns: Sequence[RecordedTurn], case: str | None, about: dict[str, An
 
     def masked(value: Any) -> Any:
         try:
-            return _without(privacy.data(value), secrets)
+            return each_text(privacy.data(value), partial(_without, secrets))
         except MaskFailed:
             raise InvalidInput("The mask raised or returned no text, so no task was saved.") from None
 
@@ -55,12 +56,8 @@ def _masked_turn(turn: RecordedTurn, masked: Any) -> RecordedTurn:
     return replace(turn, calls=calls, **texts)
 
 
-def _without(data: Any, secrets: Sequence[str]) -> Any:
+def _without(secrets: Sequence[str], text: str) -> str:
     """A secret that its name gives away in one place may be repeated without that name in another."""
-    if isinstance(data, dict):
-        return {key: _without(item, secrets) for key, item in data.items()}
-    if isinstance(data, list):
-        return [_without(item, secrets) for item in data]
-    for secret in secrets if isinstance(data, str) else ():
-        data = data.replace(secret, SECRET)
-    return data
+    for secret in secrets:
+        text = text.replace(secret, SECRET)
+    return text

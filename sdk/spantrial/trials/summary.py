@@ -10,10 +10,10 @@ from spantrial.trials.replay.stubs import stubs_line
 from spantrial.trials.trial_files import RESULTS_FORMAT, VERSION
 from spantrial.trials.trials import CRASHES, Trial, TrialBatch
 from spantrial.trials.users import OFF_SCRIPT_ADVICE
+from spantrial_evalrules.plaintext import SHORT_FINGERPRINT
 from spantrial_evalrules.report.blocks import Command, Heading, Lines, Section, Table
 from spantrial_evalrules.report.wording import Figures, counted, shortened
 from spantrial_evalrules.runs.grades import grade
-from spantrial_evalrules.specs import SHORT_FINGERPRINT
 
 COUNTS = ("total_count", "gradable_count", "passed_count", "pass_rate", "mean_score")
 BLAMED = {"infra_error": "infrastructure", "diverged": "diverged", "off_script": "off script"}

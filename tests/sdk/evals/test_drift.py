@@ -4,9 +4,9 @@ import pytest
 
 import spantrial as st
 from spantrial_collector.ingest import attributes as attr
-from testkit.collector import Collector, spantrial
+from testkit.collector import Collector, spantrial, wait_until
 from tests.support.judge_server import judge_server, verdict
-from tests.support.monitors import AGENT, OUTCOME, Webhook, counts, ended, eventually, monitor, traffic
+from tests.support.monitors import AGENT, OUTCOME, Webhook, counts, ended, monitor, traffic
 from tests.support.otlp import agent_trace, span
 from tests.support.store import store_spans
 
@@ -34,14 +34,14 @@ def test_a_worse_release_calls_the_webhook_once_and_a_restart_changes_no_count(t
         assert attached.in_collector
         assert "secret-path" not in str(vars(attached))
         store_spans(sessions("v1", range(1, 401), 20))
-        eventually(lambda: monitor().scored == 400)
+        wait_until(lambda: monitor().scored == 400)
         store_spans(sessions("v2", range(401, 411), 2))
         assert st.evals.drift(AGENT).drift == "wait"
         store_spans(sessions("v2", range(411, 601), 2))
         collector.kill()
         collector.start()
         store_spans(sessions("v2", range(550, 801), 2))  # some are sent twice
-        eventually(lambda: hook.accepted)
+        wait_until(lambda: hook.accepted)
 
         result = st.evals.drift(AGENT)
         assert (result.drift, result.exit_code) == ("worse", 1)
@@ -52,7 +52,7 @@ def test_a_worse_release_calls_the_webhook_once_and_a_restart_changes_no_count(t
         collector.start()
         assert counts(monitor()) == (800, 800, 800, 0, 0)
         store_spans(sessions("v2", range(801, 821), 2))
-        eventually(lambda: monitor().scored == 820)
+        wait_until(lambda: monitor().scored == 820)
         collector.stop()
 
     [alert] = hook.accepted
@@ -75,10 +75,10 @@ def test_a_judge_in_the_collector_has_one_spending_cap_for_all_its_rounds(tmp_pa
             monkeypatch.setenv("SPANTRIAL_ENDPOINT", collector.url)
             assert st.evals.attach(AGENT, rules=["polite"]).in_collector
             traffic("v1", range(1, 30))
-            eventually(lambda: monitor().scored == 29)
+            wait_until(lambda: monitor().scored == 29)
             asked = len(server.requests)
             traffic("v1", range(30, 40))
-            eventually(lambda: monitor().scored == 39)
+            wait_until(lambda: monitor().scored == 39)
             assert 0 < asked == len(server.requests) < 29
             assert "spending cap" in str(monitor())
 
@@ -89,7 +89,7 @@ def test_embedded_the_webhook_is_called_when_drift_is_asked_for():
         traffic("v1", range(1, 300))
         traffic("v2", range(300, 600), passes=lambda n: n % 2 == 0)
         assert "The webhook failed (status 503); it will be tried again." in st.evals.drift(AGENT).notes
-        eventually(lambda: st.evals.drift(AGENT) and hook.accepted)
+        wait_until(lambda: st.evals.drift(AGENT) and hook.accepted)
         assert "webhook" not in str(st.evals.drift(AGENT))
     assert len(hook.received) == 2
 

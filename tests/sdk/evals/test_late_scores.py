@@ -14,9 +14,10 @@ from spantrial_evalrules.compare.engine import compare
 from spantrial_evalrules.errors import InvalidInput
 from spantrial_evalrules.rules import as_rules
 from spantrial_evalrules.verdict import DELAY
+from testkit.collector import wait_until
 from testkit.run_tables import rule as rule_column
 from testkit.run_tables import run as run_table
-from tests.support.monitors import AGENT, OUTCOME, caught_up, eventually, now, verdicts
+from tests.support.monitors import AGENT, OUTCOME, caught_up, now, verdicts
 from tests.support.otlp import agent_trace, score
 from tests.support.store import command, store_spans
 
@@ -266,20 +267,20 @@ def test_a_monitor_scores_again_when_a_score_comes_and_keeps_other_verdicts(eith
     sql = st.rules.Sql("coalesce(outcome, true)", name="sql")
     st.evals.attach(AGENT, rules=[st.rules.Score("thumbs"), "no_errors", sql], idle_seconds=0.01)
     store_spans(agent_trace(1, session="s") + agent_trace(2, session="s") + agent_trace(3))
-    eventually(lambda: caught_up().scored == 3)
+    wait_until(lambda: caught_up().scored == 3)
     before = verdicts()
     assert [each for each in before if each[1] == "thumbs"] == [(2, "thumbs", None), (3, "thumbs", None)]
     for value, at in (0, 50), (1, 60):
         store_spans([score("thumbs", value, at=at, session="s"), score("outcome", value, at=at, trace=3)])
         changed = {(2, "thumbs"): bool(value), (3, "sql"): bool(value)}
         expected = [(trace, rule, changed.get((trace, rule), passed)) for trace, rule, passed in before]
-        eventually(lambda expected=expected: caught_up() and verdicts() == expected)
+        wait_until(lambda expected=expected: caught_up() and verdicts() == expected)
 
 
 def test_a_monitor_scores_a_session_once_it_is_old_enough(either_way):
     st.evals.attach(AGENT, rules=[st.rules.Score("reopened", good=False, absent="pass", within="1h")])
     store_spans(agent_trace(1, start=now() - HOUR + 2) + agent_trace(2, start=now() - 60))
-    eventually(lambda: caught_up() and verdicts() == [(1, "reopened", True), (2, "reopened", None)])
+    wait_until(lambda: caught_up() and verdicts() == [(1, "reopened", True), (2, "reopened", None)])
 
 
 def test_a_busy_monitor_turns_to_outcomes_when_they_begin_to_come():

@@ -10,13 +10,13 @@ from spantrial_collector.evaluation.monitors.operations import monitor_backlog
 from spantrial_collector.evaluation.runs.engine import Worker
 from spantrial_collector.ingest import attributes as attr
 from spantrial_collector.store.pruning.operations import prune
+from testkit.collector import wait_until
 from tests.support.monitors import (
     AGENT,
     OUTCOME,
     caught_up,
     counts,
     ended,
-    eventually,
     monitor,
     now,
     traffic,
@@ -54,7 +54,7 @@ def test_idleness_goes_by_the_collectors_clock(collector):
     store_spans(agent_trace(2, session="ahead", start=now() + DAY))
     assert counts(caught_up()) == (2, 2, 0, 2, 0)
     st.evals.attach(AGENT, rules=["no_errors"], idle_seconds=0.3)
-    eventually(lambda: monitor().scored == 2)
+    wait_until(lambda: monitor().scored == 2)
 
 
 def test_spans_that_sat_in_the_spool_do_not_wait_again():
@@ -84,7 +84,7 @@ def test_a_slow_trace_waits_for_its_root_even_after_the_end_signal():
 def test_a_trace_whose_root_never_comes_is_scored_after_the_idle_time():
     st.evals.attach(AGENT, rules=["no_tool_errors"], idle_seconds=0.01)
     store_spans(agent_trace(1, start=now() + DAY)[:-1])
-    eventually(lambda: caught_up().scored == 1)
+    wait_until(lambda: caught_up().scored == 1)
 
 
 def test_a_late_span_replaces_the_verdict(either_way):
@@ -146,7 +146,7 @@ def test_any_order_and_batching_gives_the_verdicts_of_a_plain_run(seed):
     for start in range(0, len(spans), 40):
         store_spans(spans[start : start + 40])
         caught_up()
-    eventually(lambda: counts(caught_up()) == (39, 39, 39, 0, 0))
+    wait_until(lambda: counts(caught_up()) == (39, 39, 39, 0, 0))
     watched = verdicts()
     st.evals.run({"agent_id": AGENT}, zero_configs=OUTCOME, rules=rules)
     assert verdicts() == sorted(watched * 2, key=lambda row: row[:2])
@@ -204,7 +204,7 @@ def test_a_monitor_that_scores_nothing_says_why(collector):
 
     st.evals.attach(AGENT, rules=[never])
     traffic("v1", range(1, 4))
-    eventually(lambda: "never can run only in a collector started with --rules" in str(monitor()))
+    wait_until(lambda: "never can run only in a collector started with --rules" in str(monitor()))
     assert "never gave no pass or fail in its latest 3 verdicts" in str(caught_up())
 
 

@@ -313,7 +313,7 @@ def test_a_tool_of_another_library_stops_the_replay_until_it_is_decorated():
 def test_the_task_of_a_failed_conversation_is_its_opening_request(only_flips):
     agent = st.agent(lambda message: f"re: {message}", name="shop")
     for version in ("v1", "v2"):
-        for n, greeting in enumerate([[], [], ["Hi there!"]]):
+        for n, greeting in enumerate([[], ["¡Hola!"], ["Hi there!"]]):
             with st.using(agent_version=version), st.conversation(f"{version}-{n}"), st.case(f"c{n}"):
                 for message in [*greeting, f"refund voucher {n}", "thanks"]:
                     agent(message)

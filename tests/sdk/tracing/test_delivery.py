@@ -16,7 +16,8 @@ import spantrial as st
 from spantrial.tracing import FlushReport
 from spantrial.tracing.delivery import outbox, pipeline
 from spantrial_collector.client.proxies import pool_for
-from tests.support.tracing import app_command, eventually, rows, run_app, spans_of, traces
+from testkit.collector import wait_until
+from tests.support.tracing import app_command, rows, run_app, spans_of, traces
 
 INPUT = "spantrial.input"
 
@@ -93,7 +94,7 @@ def test_delivery_resumes_without_a_flush(sink):
     sink.reply = lambda *_: replies.pop() if replies else (200, {}, b"")
     st.init(endpoint=sink.url)
     ask(5)
-    eventually(lambda: each_once(sink, 5))
+    wait_until(lambda: each_once(sink, 5))
 
 
 def test_spans_left_at_exit_arrive_on_a_later_run(sink, closed_port):
@@ -138,7 +139,7 @@ def test_one_refused_or_damaged_batch_holds_up_no_other(sink, closed_port, data_
     min(data_dir.glob("spool/*.otlp")).write_bytes(b"\xff\xff")
     sink.reply = lambda _, body: (400 if b"forbidden" in body else 200, {}, b"")
     st.init(endpoint=sink.url)
-    eventually(lambda: st.flush() == FlushReport(ok=False, delivered=2, dropped=2))
+    wait_until(lambda: st.flush() == FlushReport(ok=False, delivered=2, dropped=2))
     assert each_once(sink, 2)
 
 

@@ -13,7 +13,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import urllib3
 
-from tests.support.tracing import app_command, eventually, run_app, traces
+from testkit.collector import wait_until
+from tests.support.tracing import app_command, run_app, traces
 
 INPUT = "spantrial.input"
 APP = """
@@ -90,7 +91,7 @@ def test_a_web_server(command, exit_code, warm_up, sink, tmp_path, monkeypatch):
                 return reply.data.decode()
 
             replies = list(pool.map(ask, QUESTIONS[:6]))
-            eventually(lambda: len(sink.spans) >= 12)  # the background threads run, and hold up no request
+            wait_until(lambda: len(sink.spans) >= 12)  # the background threads run, and hold up no request
             replies += pool.map(ask, QUESTIONS[6:])
             host.terminate()
             log = host.communicate(timeout=25)[1].decode()
@@ -120,7 +121,7 @@ def test_celery_recycles_its_children(sink, tmp_path, monkeypatch):
     )
     command = "celery -A app worker -c 2 --max-tasks-per-child 5 --without-mingle --without-gossip"
     with running(["-m", *command.split()], tmp_path) as worker:
-        eventually(lambda: len(list(tmp_path.glob("answers/*"))) == len(QUESTIONS), 90)
+        wait_until(lambda: len(list(tmp_path.glob("answers/*"))) == len(QUESTIONS), 90)
         worker.terminate()
         assert worker.wait(30) == 0
     assert asked(sink) == sorted(QUESTIONS)

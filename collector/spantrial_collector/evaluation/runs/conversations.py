@@ -8,15 +8,13 @@ import pyarrow as pa
 
 from spantrial_collector.evaluation.runs.page_work import LoadSpans, SpanLoader, traces_of
 from spantrial_collector.evaluation.runs.pages import TRACE_COLUMNS, read_spans
+from spantrial_collector.ingest.user_text import GREETING_WORDS
 from spantrial_collector.store.rows import trace_ids
 from spantrial_collector.store.service import Client, Service, read_operation
 from spantrial_collector.store.sql_files import sql_file
 from spantrial_evalrules.trace import Trace
 
-GREETING = (
-    r"(?i)[^\pL]*((hi|hello|hey|good (morning|afternoon|evening)|hola|hallo|guten tag|bonjour|salut|ciao"
-    r"|ol[aá]|oi|hej|привет|здравствуйте)( there)?[^\pL]*)?"
-)
+GREETING = rf"(?i)[^\pL]*({GREETING_WORDS}[^\pL]*)?"
 
 
 @read_operation

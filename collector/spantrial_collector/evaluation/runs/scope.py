@@ -8,6 +8,7 @@ from typing import Any
 from spantrial_collector.ingest.tags import tag_text
 from spantrial_collector.store.database import Database
 from spantrial_evalrules.errors import CHOICES_SHOWN, InvalidInput, NotFound, listing
+from spantrial_evalrules.plaintext import SHORT_FINGERPRINT
 
 # Broadest first, the order in which a scope that matches nothing is explained.
 COLUMNS = (
@@ -23,7 +24,6 @@ COLUMNS = (
 )
 KEYS = (*COLUMNS, "tags", "time_range", "sample_pct")
 PURPOSES = ("production", "trial", "replay")
-SHORT_FINGERPRINT = 12
 TAG = "tags."  # before a tag's name, where it stands for a column
 
 

@@ -227,3 +227,6 @@ class Privacy:
                 warn_once("mask", f"{cause}; such spans are kept without their content")
                 raise MaskFailed from None
         return self.built_in(text)
+
+
+SECRETS_ONLY = Privacy(capture_content=True, hook=None, personal=False, hash_key=None)

@@ -1,21 +1,28 @@
 """Spans as OTLP: cut to size and masked."""
 
 import functools
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any
 
 import orjson
 from opentelemetry.proto.trace.v1.trace_pb2 import Span
 from opentelemetry.trace import SpanKind, StatusCode
 
-from spantrial.tracing.capture.privacy import IDENTIFIERS, MaskFailed, Privacy, is_structure, secrets_in
+from spantrial.tracing.capture.privacy import (
+    IDENTIFIERS,
+    SECRETS_ONLY,
+    MaskFailed,
+    Privacy,
+    is_structure,
+    secrets_in,
+)
 from spantrial.tracing.capture.values import VALUE_LIMIT, cut, dumps, parse_structure, snapshot, valid_text
 from spantrial.tracing.context.scope import TraceScope
 from spantrial.tracing.context.span import Attributes, RecordingSpan
 from spantrial.tracing.delivery import wire
 from spantrial_collector.ingest import attributes as attr
 from spantrial_collector.ingest.secrets.names import fetches_a_secret, is_secret
-from spantrial_collector.ingest.stored_text import CUT, SECRET
+from spantrial_collector.ingest.stored_text import CUT, SECRET, each_text
 from spantrial_collector.ingest.user_text import text_of
 
 NAME_LIMIT = 1_000
@@ -179,10 +186,7 @@ class Encoder:
         return wire.fragment(attributes), frozenset(key for key, value in attributes.items() if value)
 
     def _encode_spec(self, spec: str | None) -> bytes:
-        return wire.fragment({attr.SPEC: spec and _SECRETS_ONLY.content(spec)})
-
-
-_SECRETS_ONLY = Privacy(capture_content=True, hook=None, personal=False, hash_key=None)
+        return wire.fragment({attr.SPEC: spec and SECRETS_ONLY.content(spec)})
 
 
 def _within(value: Any, limit: int) -> tuple[Any, bool]:
@@ -219,19 +223,11 @@ def _without_repeats(span: RecordingSpan, text: str) -> str:
     if not (secrets := (span.root or span).secrets):
         return text
     if (data := parse_structure(text)) is not None:  # replaced string by string, to leave the JSON valid
-        changed = _each_text(data, functools.partial(_without_repeats, span))
+        changed = each_text(data, functools.partial(_without_repeats, span))
         return text if changed == data else dumps(changed)
     for secret in secrets:
         text = text.replace(secret, SECRET)
     return text
-
-
-def _each_text(data: Any, change: Callable[[str], str]) -> Any:
-    if isinstance(data, dict):
-        return {key: _each_text(item, change) for key, item in data.items()}
-    if isinstance(data, list):
-        return [_each_text(item, change) for item in data]
-    return change(data) if isinstance(data, str) else data
 
 
 def _trace_input(span: RecordingSpan) -> str | None:
