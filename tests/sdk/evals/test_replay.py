@@ -1,4 +1,5 @@
 import asyncio
+import importlib
 import json
 import queue
 import shlex
@@ -294,7 +295,20 @@ def test_conversations_pair_turn_by_turn_in_sessions_of_their_own():
     assert said == {(f"hello {n}", "yes", "yes") for n in range(3)}
 
 
-def test_a_tool_of_another_library_stops_the_replay_until_it_is_decorated():
+PAY_AGENT = """
+import pay_tools
+
+def send_payment(to): ...
+def by_its_own(message): send_payment("Sam")
+def by_attribute(message): pay_tools.send_payment("Sam")
+def by_name(message): getattr(pay_tools, "send_" + "payment")("Sam")
+def by_late_import(message):
+    from pay_tools import send_payment
+    send_payment("Sam")
+"""
+
+
+def test_a_tool_of_another_library_stops_the_replay_until_it_is_decorated(tmp_path, monkeypatch):
     root = {"openinference.span.kind": "AGENT", "input.value": "pay Sam", "spantrial.agent.id": "shop"}
     tool = {"openinference.span.kind": "TOOL", "tool.name": "send_payment", "input.value": '{"to": "Sam"}'}
     store_spans([span("agent", root), span("send_payment", tool | {"output.value": "paid"}, id=2, parent=1)])
@@ -307,6 +321,15 @@ def test_a_tool_of_another_library_stops_the_replay_until_it_is_decorated():
         st.evals.replay(base, lambda message: real_calls.append("send_payment"), "v2")
     assert st.evals.replay(base, lambda message: send_payment("Sam"), "v2").diverged == real_calls == []
     assert outputs("replay") == ["paid"]
+
+    (tmp_path / "pay_tools.py").write_text("import spantrial as st\n@st.tool\ndef send_payment(to): ...\n")
+    (tmp_path / "pay_agent.py").write_text(PAY_AGENT)
+    monkeypatch.syspath_prepend(tmp_path)
+    agent = importlib.import_module("pay_agent")
+    for candidate in agent.by_attribute, agent.by_name, agent.by_late_import:
+        assert st.evals.replay(base, candidate, "v3").diverged == []
+    with pytest.raises(st.SpantrialError, match="send_payment through another library"):
+        st.evals.replay(base, agent.by_its_own, "v3")
 
 
 @pytest.mark.parametrize("only_flips", [False, True])

@@ -4,7 +4,6 @@ import gc
 import sys
 from collections import deque
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from types import FrameType, FunctionType, ModuleType
 
 from spantrial.tracing.context.streams import LazyFunction
@@ -50,14 +49,17 @@ def _referents(value: object, package: str) -> Iterator[object]:
 def _globals_read(function: FunctionType, package: str) -> Iterator[object]:
     """Also the attributes that it names of the user's modules, whether it imports them itself or not."""
     names = {name for code in nested_code(function.__code__) for name in code.co_names}
-    imported = (*names, *(f"{function.__globals__.get('__package__')}.{name}" for name in names))
-    spaces = [function.__globals__, {name: sys.modules[name] for name in imported if name in sys.modules}]
+    parts = str(function.__globals__.get("__package__")).split(".")
+    imported = [".".join([*parts[:depth], name]) for name in names for depth in range(len(parts) + 1)]
+    found = [*_named(function.__globals__, names), *(sys.modules.get(name) for name in imported)]
     seen = set()
-    for space in spaces:  # it grows
-        for name, value in list(space.items()):
-            if not issubclass(type(value), ModuleType):
-                yield from [value] if name in names or names & _BY_NAME else ()
-            elif id(value) not in seen:
-                seen.add(id(value))
-                with suppress(Exception):  # a module that loads lazily may fail to
-                    spaces += [vars(value)] if is_users_module(value.__name__, package) else []
+    for value in found:  # it grows
+        if type(value) is not ModuleType:
+            yield value
+        elif value not in seen and is_users_module(value.__name__, package):
+            seen.add(value)
+            found += _named(vars(value), names)
+
+
+def _named(variables: dict[str, object], names: set[str]) -> list[object]:
+    return [value for name, value in list(variables.items()) if name in names or names & _BY_NAME]
