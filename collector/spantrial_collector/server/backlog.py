@@ -9,10 +9,9 @@ from contextlib import suppress
 
 from spantrial_collector.store.file import sync
 from spantrial_collector.store.service import Service
-from spantrial_collector.store.write.from_spool import BYTES_PER_COMMIT
-from spantrial_collector.store.write.writer import Receipt
+from spantrial_collector.store.write.waiting import BYTES_PER_COMMIT, Receipt, commit_bytes
 
-MOST_BYTES = 4 * BYTES_PER_COMMIT  # past it, senders wait for their commit
+SPARE_BYTES = 3 * BYTES_PER_COMMIT  # may arrive during a commit; past that, senders wait for theirs
 
 
 class Backlog:
@@ -24,31 +23,29 @@ class Backlog:
     def __init__(self, service: Service, committer: Executor) -> None:
         self._service, self._committer = service, committer
         self._writers = ThreadPoolExecutor(2, "spantrial-spool")
-        self._bytes = self._bytes_since_commit = 0
+        self._bytes = self._spans = 0
         self._is_storing = True  # else senders should hear of it
 
     async def add(self, body: bytes, spans: int, size: int, receipt: Future[Receipt]) -> bool:
         """Whether the request is now on disk. `size` is what it takes in memory until `receipt` is done."""
-        has_room = self._is_storing and self._bytes + size <= MOST_BYTES
         self._bytes += size
-        asyncio.wrap_future(receipt).add_done_callback(lambda done: self._remove(size, done))
-        if not has_room:
+        self._spans += spans
+        asyncio.wrap_future(receipt).add_done_callback(lambda done: self._remove(size, spans, done))
+        if not self._is_storing or self._bytes > commit_bytes(self._bytes, self._spans) + SPARE_BYTES:
             return False
-        self._bytes_since_commit += size
-        if self._bytes_since_commit >= BYTES_PER_COMMIT:
-            self.commit()
+        self._committer.submit(self._service.writer.commit_due)
         return await asyncio.wrap_future(self._writers.submit(self._write, body, spans, receipt))
 
     def commit(self) -> None:
-        self._bytes_since_commit = 0
         self._committer.submit(self._service.writer.commit_waiting)
 
     def close(self) -> None:
         self._writers.shutdown()
         self.commit()
 
-    def _remove(self, size: int, receipt: asyncio.Future[Receipt]) -> None:
+    def _remove(self, size: int, spans: int, receipt: asyncio.Future[Receipt]) -> None:
         self._bytes -= size
+        self._spans -= spans
         self._is_storing = not receipt.exception()
 
     def _write(self, body: bytes, spans: int, receipt: Future[Receipt]) -> bool:

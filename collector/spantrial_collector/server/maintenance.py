@@ -30,7 +30,7 @@ log = logging.getLogger("spantrial")
 
 
 def start_maintenance(service: Service, receiver: Receiver, settings: Settings) -> None:
-    repeat(service, service.catch_up, CATCH_UP_SECONDS)
+    repeat(service, partial(service.catch_up, patient=True), CATCH_UP_SECONDS)
     repeat(service, partial(_keep_room, service), KEEP_ROOM_SECONDS)
     for pool in filter(None, [receiver.workers, service.rule_processes]):
         repeat(service, pool.end_idle, END_IDLE_SECONDS)

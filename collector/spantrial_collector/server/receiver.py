@@ -26,7 +26,7 @@ from spantrial_collector.store.file import sync
 from spantrial_collector.store.processes import ProcessPool
 from spantrial_collector.store.resources import worker_count
 from spantrial_collector.store.service import Service
-from spantrial_collector.store.write.writer import Receipt
+from spantrial_collector.store.write.waiting import Receipt
 from spantrial_evalrules.errors import SpantrialError, Unavailable
 from spantrial_evalrules.plaintext import one_line
 
@@ -127,8 +127,9 @@ class Receiver:
         (prepared, accepted, left_out), by_worker = self._decode(body, signal is LOGS, json, arrived)
         if not accepted:
             return _Queued(self._spool(left_out), 0, left_out)  # which is empty, and waits for no commit
-        receipt = self._writer.enqueue_prepared(prepared)
-        if by_worker and signal is TRACES and not json:
+        can_wait = by_worker and signal is TRACES and not json
+        receipt = self._writer.enqueue_prepared(prepared, can_wait=can_wait)
+        if can_wait:
             size = len(body) if isinstance(prepared.spans, list) else prepared.spans.get_total_buffer_size()
             return _Queued(receipt, accepted, left_out, body, max(size, len(body)))
         self._committer.submit(self._writer.commit_waiting)

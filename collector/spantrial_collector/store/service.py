@@ -20,7 +20,8 @@ from spantrial_evalrules.errors import Unavailable
 
 if TYPE_CHECKING:
     from spantrial_collector.store.processes import ProcessPool
-    from spantrial_collector.store.write.writer import Receipt, Writer
+    from spantrial_collector.store.write.waiting import Receipt
+    from spantrial_collector.store.write.writer import Writer
     from spantrial_evalrules.rules import Rule
 
 P = ParamSpec("P")
@@ -115,10 +116,15 @@ class Service:
     def hold(self) -> AbstractContextManager["Service"]:
         return nullcontext(self)
 
-    def catch_up(self) -> None:
-        """Make every span and score that was spooled or acknowledged so far visible in every table."""
+    def catch_up(self, *, patient: bool = False) -> None:
+        """Make every span and score that was spooled or acknowledged so far visible in every table.
+
+        If `patient`, spans that are filling a row group are left for a second or two.
+        """
         started = time.monotonic()
-        if queued := self.queued.copy():
+        if patient and self.queued:
+            self.writer.commit_due()
+        elif queued := self.queued.copy():
             self.writer.commit_waiting()
             wait(queued.values())
         if waiting := [path for path in self.spool.waiting() if not self._is_in_hand(path)]:

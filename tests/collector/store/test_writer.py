@@ -15,7 +15,7 @@ from spantrial_collector.store import file, large_spans
 from spantrial_collector.store.pruning.operations import prune
 from spantrial_collector.store.queries.operations import query
 from spantrial_collector.store.service import Service
-from spantrial_collector.store.write import refresh, trace_index
+from spantrial_collector.store.write import prepare, refresh, trace_index, waiting
 from tests.support.otlp import agent_trace, span
 from tests.support.sending import value
 from tests.support.store import store_spans
@@ -54,6 +54,54 @@ def test_order_batches_repeats_and_restarts_change_nothing(service, tmp_path, mo
     with closing(other):
         assert tables(other) == tables(service)
     assert sum(receipt.result().duplicates for receipt in receipts) == len(spans)
+
+
+def enqueue_to_wait(service, spans):
+    return service.writer.enqueue_prepared(
+        prepare.prepare(Batch(spans), service.writer.prices), can_wait=True
+    )
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_requests_that_are_cut_at_a_row_group_are_stored_whole_and_once(service, tmp_path, monkeypatch, seed):
+    rng = random.Random(seed)
+    monkeypatch.setattr(waiting, "ROW_GROUP_SIZE", rng.randint(7, 50))
+    spans = [s for n in range(1, 201) for s in agent_trace(n, session=f"s{n % 4}")]
+    service.writer.ingest(Batch(spans))
+    (tmp_path / "other").mkdir()
+    with closing(Service(tmp_path / "other")) as other:
+        sent, receipts = spans + spans[:100], []
+        while sent:
+            size = rng.choice([2, 9, 30, 100])
+            receipts.append(enqueue_to_wait(other, sent[:size]))
+            sent = sent[size:]
+            other.writer.commit_due()
+        other.writer.commit_waiting()
+        assert tables(other) == tables(service)
+    assert [sum(counts) for counts in zip(*(each.result() for each in receipts), strict=True)] == [700, 100]
+
+
+def test_only_whole_row_groups_are_committed_until_the_rest_is_due(service, monkeypatch):
+    def stored_after_commit():
+        service.writer.commit_due()
+        return service.database.rows("select count(*) as n from stored_spans")[0]["n"]
+
+    monkeypatch.setattr(waiting, "ROW_GROUP_SIZE", 4)
+    monkeypatch.setattr(waiting.time, "monotonic", lambda: now)
+    now = 100.0
+    first = enqueue_to_wait(service, agent_trace(1))
+    assert stored_after_commit() == 0
+    second = enqueue_to_wait(service, agent_trace(2))
+    assert (stored_after_commit(), first.done(), second.done()) == (4, True, False)
+    now += 0.3
+    assert (stored_after_commit(), second.result()) == (6, (3, 0))
+
+
+def test_a_request_fails_as_a_whole_if_its_first_part_cannot_be_stored(service, monkeypatch):
+    monkeypatch.setattr(waiting, "ROW_GROUP_SIZE", 2)
+    bad = enqueue_to_wait(service, [span(trace=9)._replace(flags=None), *agent_trace(1)[:2]])
+    service.writer.commit_due()
+    assert bad.exception(0) and service.writer.ingest(Batch(agent_trace(1))) == (3, 0)
 
 
 @pytest.mark.parametrize("order", [(0, 1, 2), (2, 1, 0), (1, 0, 2)])

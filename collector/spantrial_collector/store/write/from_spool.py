@@ -6,10 +6,9 @@ from concurrent.futures import Future
 from pathlib import Path
 
 from spantrial_collector.ingest.otlp.decode import decode_traces
-from spantrial_collector.store.write.writer import Receipt, Writer
+from spantrial_collector.store.write.waiting import BYTES_PER_COMMIT, Receipt
+from spantrial_collector.store.write.writer import Writer
 from spantrial_evalrules.errors import Unavailable
-
-BYTES_PER_COMMIT = 16 << 20
 
 log = logging.getLogger("spantrial")
 

@@ -3,7 +3,7 @@
 import hashlib
 import logging
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import orjson
 import pyarrow as pa
@@ -53,6 +53,29 @@ class Prepared:
     span_count: int = 0
     large_bytes: int = 0
     duplicates: int = 0  # within the request
+
+    def cut(self, count: int) -> "tuple[Prepared, Prepared]":
+        """The first `count` spans, and all else. A trace that is cut in two is rolled up on a refresh."""
+        return self._with_spans(Prepared(), 0, count), self._with_spans(self, count, len(self.sizes))
+
+    def _with_spans(self, other: "Prepared", first: int, last: int) -> "Prepared":
+        traces: dict[str, tuple[int, int, int | None]] = {}
+        kept: list[int] = []  # places in `rolled_up`, which are adjacent
+        for trace_id, (start, end, place) in self.traces.items():
+            if start < last and end > first:
+                new_place = None
+                if place is not None and first <= start and end <= last:
+                    new_place = len(kept)
+                    kept.append(place)
+                traces[trace_id] = max(start - first, 0), min(end, last) - first, new_place
+        return replace(
+            other,
+            spans=self.spans[first:last],
+            span_ids=self.span_ids[first:last],
+            sizes=self.sizes[first:last],
+            rolled_up=self.rolled_up[kept[0] : kept[-1] + 1] if kept else [],
+            traces=traces,
+        )
 
 
 def prepare(batch: Batch, prices: PriceList) -> Prepared:

@@ -1,9 +1,7 @@
 """Stores spans exactly once, however they are batched, ordered or repeated."""
 
 import time
-from collections import deque
 from concurrent.futures import Future
-from typing import NamedTuple
 
 from spantrial_collector.ingest.prices import ModelPrice, PriceList
 from spantrial_collector.ingest.records import Batch
@@ -13,21 +11,12 @@ from spantrial_collector.store.write.inserts import insert_group
 from spantrial_collector.store.write.prepare import Prepared, prepare
 from spantrial_collector.store.write.refresh import refresh_oldest_traces
 from spantrial_collector.store.write.trace_index import TraceIndex
+from spantrial_collector.store.write.waiting import Receipt, Request, Waiting
 from spantrial_evalrules.errors import Unavailable
 
 # Pauses before a commit is retried, in which stopped queries release their memory.
 MEMORY_RETRY_SECONDS = (0.05, 0.5)
 MOST_SPANS_HELD = 200_000
-
-
-class Receipt(NamedTuple):
-    accepted: int  # duplicates included
-    duplicates: int
-
-
-class _Waiting(NamedTuple):
-    prepared: Prepared
-    receipt: Future[Receipt]
 
 
 class Writer:
@@ -39,7 +28,7 @@ class Writer:
     def __init__(self, database: Database) -> None:
         self.commits = 0
         self._database = database
-        self._waiting: deque[_Waiting] = deque()
+        self._waiting = Waiting()
         self._index = TraceIndex(database)
         # The span ids of the latest traces that came without their root, so that the rest needs no search.
         self._held: dict[str, set[str]] = {}
@@ -71,25 +60,30 @@ class Writer:
         """The half of `ingest` that needs no store. The next `commit_waiting` gives the receipt."""
         return self.enqueue_prepared(prepare(batch, self.prices))
 
-    def enqueue_prepared(self, prepared: Prepared) -> Future[Receipt]:
-        receipt: Future[Receipt] = Future()
-        receipt.set_running_or_notify_cancel()
-        self._waiting.append(_Waiting(prepared, receipt))
-        return receipt
+    def enqueue_prepared(self, prepared: Prepared, *, can_wait: bool = False) -> Future[Receipt]:
+        """With `can_wait`, `commit_due` may leave it for a fuller commit."""
+        return self._waiting.add(prepared, can_wait)
 
     def commit_waiting(self) -> None:
         if not self._waiting:
             return
         with self._database.write_lock:
-            if group := [self._waiting.popleft() for _ in range(len(self._waiting))]:
+            if group := self._waiting.take_all():
+                self._commit_and_reply(group)
+
+    def commit_due(self) -> None:
+        if not self._waiting:
+            return
+        with self._database.write_lock:
+            if group := self._waiting.take_due():
                 self._commit_and_reply(group)
 
     def refresh_traces(self) -> None:
-        """Bring `traces` up to date with every span that has been acknowledged so far."""
+        """Bring `traces` up to date with every span that has been committed so far."""
         until = self._stale_batch
         while self._refreshed_batch < until:
             with self._database.write_lock:
-                self.commit_waiting()  # senders do not wait for a long backlog
+                self.commit_due()  # senders do not wait for a long backlog
                 if self._refreshed_batch < until:
                     with self._database.transaction() as cursor:
                         more = refresh_oldest_traces(cursor, until, self.next_batch(), self.prices)
@@ -111,7 +105,7 @@ class Writer:
         return self._batch
 
     def _commit_and_reply(
-        self, group: list[_Waiting], retries: tuple[float, ...] = MEMORY_RETRY_SECONDS
+        self, group: list[Request], retries: tuple[float, ...] = MEMORY_RETRY_SECONDS
     ) -> None:
         try:
             duplicates = self._commit([waiting.prepared for waiting in group])
