@@ -229,6 +229,17 @@ def test_the_reply_to_an_empty_message_is_kept(tmp_path):
     assert rows("select input, output from traces") == [(None, "Welcome.")]
 
 
+def test_a_transcript_has_no_duration_for_a_limit_to_pass_on(tmp_path):
+    chats = [{"messages": OPENAI, "version": v, "task_id": n} for v in ("v1", "v2") for n in range(40)]
+    import_files(lines(tmp_path / "a", chats))
+    assert column("select distinct duration_ms from traces") == [0]
+    rules = [st.rules.MaxLatency(5), {"name": "any", "sql": "true"}]
+    a, b = (st.evals.run(agent_version=version, rules=rules) for version in ("v1", "v2"))
+    assert st.evals.summary(a).per_rule[0].unscored == 80
+    [guard] = st.evals.compare(a, b, guards=["mean<=2s"]).guards
+    assert (guard.status, guard.reason) == ("undecided", "no trace of v2 has its duration")
+
+
 def test_chats_that_are_alike_are_all_kept_and_a_second_import_adds_only_new_ones(tmp_path):
     share_gpt = {"conversations": [{"from": "human", "value": "Hi"}, {"from": "gpt", "value": "Hello"}]}
     import_files(lines(tmp_path / "a", [{"messages": OPENAI}] * 2))

@@ -53,7 +53,7 @@ def _pauses(run: Keyed) -> Floats:
 def trace_ends(run: Keyed) -> Floats:
     table = run.table
     assert table.start is not None
-    return np.asarray(table.start + table.measures.get("duration", np.zeros(len(table))) / 1000)
+    return np.asarray(table.start + np.nan_to_num(table.measures.get("duration", 0.0)) / 1000)
 
 
 def _cutoff(run: Keyed, pause: float, young: Bools | None) -> Cutoff:

@@ -17,6 +17,8 @@ class MaxLatency(Rule):
     ms: float
 
     def check(self, trace: Trace) -> Verdict:
+        if not trace.duration_ms:
+            return Verdict(status="unscored", reason="no duration was recorded")
         return Verdict(trace.duration_ms <= self.ms, reason=f"{trace.duration_ms:,.0f} ms of {self.ms:,.0f}")
 
 

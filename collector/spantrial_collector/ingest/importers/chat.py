@@ -40,7 +40,7 @@ FIELDS = {
     "time": ("timestamp", "created_at", "time"),
 }
 DEFAULT_AGENT = "chat"
-_STEP_NS = 1000  # between messages, which have no times of their own
+_STEP_NS = 1000  # keeps messages in order; their spans take no time, which stands for "not timed"
 # What help desks and ShareGPT call the speakers.
 _ROLES = {
     "customer": "user",
@@ -129,7 +129,7 @@ class ChatReader:
             spans = _turn_spans(
                 hex_id(f"{key} {number}", TRACE_ID_DIGITS), turn, system, root, text("model"), clock
             )
-            clock = spans[-1].end_ns + _STEP_NS
+            clock = max(each.end_ns for each in spans) + _STEP_NS
             yield from spans
         if stated_time is None:
             self._clock = clock
@@ -239,10 +239,10 @@ def _turn_spans(
             }
             waiting += message.tool_calls
             new, answer = [], message.text or answer
-        ids, clock = (trace_id, hex_id(f"{trace_id} {number}", SPAN_ID_DIGITS), root_id), clock + 2 * _STEP_NS
-        spans.append(new_span(ids, name, (clock - _STEP_NS, clock), attributes))
+        ids, clock = (trace_id, hex_id(f"{trace_id} {number}", SPAN_ID_DIGITS), root_id), clock + _STEP_NS
+        spans.append(new_span(ids, name, (clock, clock), attributes))
     root = root | {attr.KIND: "agent", attr.ROOT: True, attr.INPUT: asked or None, attr.OUTPUT: answer}
-    return [*spans, new_span((trace_id, root_id, None), root[attr.AGENT_ID], (start, clock + _STEP_NS), root)]
+    return [*spans, new_span((trace_id, root_id, None), root[attr.AGENT_ID], (start, start), root)]
 
 
 def _as_chat(message: Message) -> dict[str, Any]:

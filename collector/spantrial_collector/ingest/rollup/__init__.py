@@ -87,7 +87,8 @@ def _row(
     extent = [ordered[index] for index in roots] if complete or root.raw.parent_span_id is None else ordered
     output = answer_text(last_root, ordered, calls)
     if root.raw.end_ns == root.raw.start_ns and len(ordered) > 1:  # an imported record that has no end
-        extent = ordered
+        if any(span.raw.end_ns > span.raw.start_ns for span in ordered):  # else nothing in it was timed
+            extent = ordered
         failed = root.is_error or _last_step(tree, roots[0]).is_error
     elif _hides_a_crash(tree, roots[-1]):
         failed, output = True, None
