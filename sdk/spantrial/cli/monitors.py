@@ -68,15 +68,21 @@ def attach(agent: str, idle: timedelta | None, backfill: bool, **options: Any) -
 @click.option("--trigger-mode", type=click.Choice(["on_session_end", "on_trace_end"]))
 @click.option("--sample-pct", type=float, help="The share of conversations.")
 @click.option("--idle", type=AGE, help="The quiet that ends a conversation.")
+@click.option("--environment", metavar="NAME", help="Watch this environment alone; '' watches all.")
+@tag_option
+@click.option("--no-tags", is_flag=True, help="Watch traces whatever their tags.")
 @click.option("--webhook", metavar="URL", help="'' removes it.")
 @click.option("--threshold", type=float, help="The smallest drop that matters.")
 @guard_option
 @store_options
-def edit(monitor: str, idle: timedelta | None, **options: Any) -> None:
+def edit(monitor: str, idle: timedelta | None, no_tags: bool, **options: Any) -> None:
     """Change what is given. Rules replace MONITOR's own, and every version is scored by the new ones."""
     from spantrial import evals
 
+    if no_tags and options["tags"]:
+        raise click.UsageError("Give --tag or --no-tags, not both.")
     options["rules"] = options["rules"] or None
+    options["tags"] = {} if no_tags else options["tags"] or None
     click.echo(evals.edit_monitor(monitor, idle_seconds=idle.total_seconds() if idle else None, **options))
 
 

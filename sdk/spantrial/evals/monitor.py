@@ -98,6 +98,8 @@ def edit_monitor(
     webhook: str | None = None,
     threshold: float | None = None,
     guards: Sequence[str] | None = None,
+    environment: str | None = None,
+    tags: Mapping[str, object] | None = None,
     judge: JudgeLike = None,
 ) -> Monitor:
     """Change a monitor's settings or its rules. What is left out stays as it is.
@@ -112,6 +114,8 @@ def edit_monitor(
         webhook: A URL to call when a version is found worse, or safe to ramp up; "" removes it.
         threshold: The smallest drop in pass rate that matters.
         guards: Limits such as "cost<=+10%"; [] removes them.
+        environment: Watch this one alone; "" watches all. A change scores all stored traces that match.
+        tags: Likewise, watch only the traces with these tags; {} watches all.
         judge: The LLM for rules that need one.
     """
     with service().hold() as held:
@@ -125,6 +129,8 @@ def edit_monitor(
             idle_seconds=idle_seconds,
             threshold=threshold,
             webhook=webhook,
+            environment=environment,
+            tags=None if tags is None else Scope.parse({"tags": tags}).to_dict().get("tags", {}),
             guards=None if guards is None else Options(guards=guards).guards,
         )
 

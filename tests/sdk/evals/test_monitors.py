@@ -311,6 +311,9 @@ def test_editing_the_rules_scores_every_version_by_the_new_ones_and_keeps_the_re
     assert len(judged) == 3
     assert command("monitors", "edit", AGENT, "--guard", "p95<=2s").exit_code == 0
     assert (len(monitor().rules), monitor().guards) == (3, ["p95<=2s"])
+    assert "0 seen" in command("monitors", "edit", AGENT, "--tag", "plan=pro").output
+    command("monitors", "edit", AGENT, "--no-tags")
+    assert (monitor().tags, monitor().seen, monitor().guards) == (None, 3, ["p95<=2s"])
     with pytest.raises(ValueError, match="at least one rule"):
         st.evals.edit_monitor(AGENT, rules=[])
     with pytest.raises(ValueError, match="belongs to a monitor"):

@@ -29,6 +29,15 @@ class Settings:
     paused: bool
     created_at: datetime
 
+    @property
+    def narrowed_to(self) -> str:
+        """Its environment and tags in words, such as " in staging with plan=pro"; empty if it has neither."""
+        tags = " and ".join(
+            f"{name}={values if isinstance(values, str) else ' or '.join(values)}"
+            for name, values in (self.tags or {}).items()
+        )
+        return f" in {self.environment}" * bool(self.environment) + f" with {tags}" * bool(tags)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Stored(Settings):
@@ -117,7 +126,7 @@ class Monitor(Settings):
     def __repr__(self) -> str:
         lines = [
             f"Monitor {self.name}{' (paused)' * self.paused}: {', '.join(r.name for r in self.rules)} "
-            f"on {self.sample_pct:g}% of {self.agent_id}, {self.trigger_mode}",
+            f"on {self.sample_pct:g}% of {self.agent_id}{self.narrowed_to}, {self.trigger_mode}",
             *([f"  guards: {', '.join(self.guards)}"] if self.guards else []),
             f"  traces: {self.seen:,} seen, {self.sampled:,} sampled, {self.scored:,} scored, "
             f"{self.waiting:,} waiting, {self.skipped:,} skipped",

@@ -19,7 +19,7 @@ from spantrial_collector.evaluation.monitors.status import describe, scores_here
 from spantrial_collector.evaluation.runs.creation import named_rule, resolve_methods
 from spantrial_collector.evaluation.runs.models import Run
 from spantrial_collector.evaluation.runs.scope import Scope, check_sample_pct, parse_time
-from spantrial_collector.store.database import is_read_only
+from spantrial_collector.store.database import Cursor, is_read_only
 from spantrial_collector.store.rows import to_json
 from spantrial_collector.store.service import Service, operation, read_operation
 from spantrial_evalrules.compare.options import Options
@@ -61,7 +61,7 @@ def attach_monitor(
     if not isinstance(agent_id, str) or not agent_id.strip():
         raise InvalidInput(f"agent_id must be the agent_name that was given to st.init, not {agent_id!r}.")
     settings = _checked(trigger_mode, sample_pct, idle_seconds, threshold, webhook, guards)
-    tags = Scope.parse({"tags": tags}).to_dict().get("tags")
+    tags = _checked_tags(tags)
     asked = [named_rule(service, item) if isinstance(item, str) else item for item in rules or ZERO_CONFIGS]
     methods = resolve_methods(service, asked, 0, [])
     with service.database.transaction() as cursor:
@@ -96,12 +96,18 @@ def edit_monitor(
     threshold: float | None = None,
     webhook: str | None = None,
     guards: Sequence[str] | None = None,
+    environment: str | None = None,
+    tags: dict[str, Any] | None = None,
 ) -> Monitor:
-    """Change what is given. An empty `webhook` or `guards` removes it.
+    """Change what is given. An empty `webhook`, `guards`, `environment` or `tags` removes it.
 
-    `rules` replace its own, and every version is scored by those that are new.
+    `rules` replace its own, and every version is scored by those that are new. With another `environment` or
+    other `tags`, it scores all the stored traces that match, and its earlier buckets stay as ordinary runs.
     """
     found = find(service.database, monitor)
+    environment = found.environment if environment is None else environment or None
+    tags = found.tags if tags is None else _checked_tags(tags)
+    other_traffic = (environment, tags) != (found.environment, found.tags)
     settings = _checked(trigger_mode, sample_pct, idle_seconds, threshold, webhook, guards)
     edited = found if rules is None else _with_rules(service, found, rules)
     with service.database.transaction() as cursor:
@@ -111,7 +117,9 @@ def edit_monitor(
                 change_rules(cursor, current, edited)
                 # What was said of a version under the old rules must not silence the new ones.
                 cursor.execute(f"delete from monitor_alerts where monitor = {found.monitor}")
-    return get_monitor(service, found.name)
+            if other_traffic:
+                _start_again(cursor, current, environment, tags)
+    return (backfill_monitor if other_traffic else get_monitor)(service, found.name)
 
 
 @read_operation
@@ -153,20 +161,10 @@ def backfill_monitor(
 @operation
 def detach_monitor(service: Service, monitor: str) -> None:
     """Its buckets stay, as ordinary runs."""
-    ours = f"monitor = {find(service.database, monitor).monitor}"
+    found = find(service.database, monitor)
     with service.database.transaction() as cursor:
-        cursor.execute(
-            "update stored_runs set status = if(traces_done < trace_count, 'cancelled', 'completed'), "
-            f"finished_at = now() where run in (select run from monitor_buckets where {ours})"
-        )
-        for table in (
-            "stored_monitors",
-            "monitor_buckets",
-            "monitor_traces",
-            "monitor_queue",
-            "monitor_alerts",
-        ):
-            cursor.execute(f"delete from {table} where {ours}")
+        _close_buckets(cursor, found)
+        cursor.execute(f"delete from stored_monitors where monitor = {found.monitor}")
 
 
 @read_operation
@@ -178,6 +176,30 @@ def monitor_backlog(service: Service, monitor: str) -> Backlog:
     in_collector = scores_here(service, found)
     stuck = found.paused or (found.problem if in_collector else is_read_only())
     return Backlog([] if stuck else unscored_buckets(service, found), in_collector)
+
+
+def _close_buckets(cursor: Cursor, monitor: Stored) -> None:
+    ours = f"monitor = {monitor.monitor}"
+    cursor.execute(
+        "update stored_runs set status = if(traces_done < trace_count, 'cancelled', 'completed'), "
+        f"finished_at = now() where run in (select run from monitor_buckets where {ours})"
+    )
+    for table in "monitor_buckets", "monitor_traces", "monitor_queue", "monitor_alerts":
+        cursor.execute(f"delete from {table} where {ours}")
+
+
+def _start_again(cursor: Cursor, monitor: Stored, environment: str | None, tags: object) -> None:
+    _close_buckets(cursor, monitor)
+    # Under a new number, so that work in progress and cached verdicts cannot pass for the new traffic's.
+    cursor.execute(
+        "update stored_monitors set monitor = nextval('monitor_numbers'), environment = ?, tags = ?, "
+        f"settled = false where monitor = {monitor.monitor}",
+        [environment, tags and to_json(tags)],
+    )
+
+
+def _checked_tags(tags: object) -> dict[str, Any] | None:
+    return Scope.parse({"tags": tags}).to_dict().get("tags")
 
 
 def _with_rules(service: Service, monitor: Stored, rules: Sequence[RuleSpec | str]) -> Stored:
