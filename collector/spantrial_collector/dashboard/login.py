@@ -16,17 +16,22 @@ def page(request: PageRequest) -> Response:
 
 
 def log_in(request: PageRequest) -> Response:
+    logins, address = request.keys.logins, request.http.client.host if request.http.client else ""
+    if wait := logins.seconds_to_wait(address):  # also for a right key, or a guess would still be answered
+        refused = _form(request, f"Too many wrong keys came from this address. Try again in {wait} s.", 429)
+        refused.headers["retry-after"] = str(wait)
+        return refused
     role = request.keys.role_of(request.text("key").strip())
     if role == Role.INGEST:
-        return _form(request, "That is an ingest key, which can only send traces and scores.")
+        return _form(request, "That is an ingest key, which can only send traces and scores.", 403)
     if Role.READ not in role:
-        return _form(request, "That is not one of this collector's keys.")
+        logins.note_wrong_key(address)
+        return _form(request, "That is not one of this collector's keys.", 403)
     target = request.text("next")
     response = RedirectResponse(target if _OWN_PATH.fullmatch(target) else "/", 303)
     # Behind a proxy that ends TLS, only the browser's Origin header shows that it is in use.
     origin = request.http.headers.get("origin", "")
     secure = request.http.scope["scheme"] == "https" or origin.startswith("https:")
-    logins = request.keys.logins
     response.set_cookie(
         logins.cookie, logins.begin(role), LOGIN_SECONDS, secure=secure, httponly=True, samesite="lax"
     )
@@ -40,6 +45,6 @@ def log_out(request: PageRequest) -> Response:
     return response
 
 
-def _form(request: PageRequest, problem: str | None = None) -> Response:
+def _form(request: PageRequest, problem: str | None = None, status: int = 200) -> Response:
     api, read = (role in request.keys.kinds for role in (Role.FULL, Role.READ))
-    return request.page("login", 403 if problem else 200, problem=problem, api=api, read=read)
+    return request.page("login", status, problem=problem, api=api, read=read)

@@ -5,8 +5,10 @@ import re
 import secrets
 import time
 from base64 import b64decode
+from collections import deque
 from contextlib import AbstractContextManager, suppress
 from enum import Flag
+from math import ceil
 from urllib.parse import urlencode
 
 from starlette.datastructures import Headers
@@ -25,6 +27,7 @@ OPEN_PATHS = {"/healthz", "/login", "/logout", "/dashboard.css", "/dashboard.js"
 _INGEST_PATHS = {*SIGNAL_OF_PATH, *SCORE_PATHS}
 _ROLE = "spantrial.role"  # in a request's scope
 LOGIN_SECONDS = 7 * 86_400
+WRONG_LOGINS, WRONG_LOGIN_SECONDS = 10, 60  # from one address; the form then takes no key for a while
 _HOST = re.compile(r"\[([^\]]*)\](?::\d*)?|([^:]*)(?::\d*)?")
 _SITE = re.compile(r"^https?://[^/]*")
 # No public DNS can point these at this machine, which is how a page would rebind its own name.
@@ -50,6 +53,16 @@ class Logins:
     def __init__(self) -> None:
         self.cookie = f"spantrial_{secrets.token_hex(4)}"  # collectors on one host share its cookies
         self._logins: dict[str, tuple[Role, float]] = {}
+        self._wrong: deque[tuple[str, float]] = deque(maxlen=10_000)  # each attempt's address and time
+
+    def note_wrong_key(self, address: str) -> None:
+        self._wrong.append((address, time.monotonic()))
+
+    def seconds_to_wait(self, address: str) -> int:
+        times = [when for sender, when in self._wrong.copy() if sender == address]
+        if len(times) < WRONG_LOGINS:
+            return 0
+        return max(ceil(times[-WRONG_LOGINS] + WRONG_LOGIN_SECONDS - time.monotonic()), 0)
 
     def begin(self, role: Role) -> str:
         self._logins[token := secrets.token_urlsafe()] = role, time.time() + LOGIN_SECONDS

@@ -49,6 +49,15 @@ def test_only_a_key_that_reads_logs_in(site, key):
     assert "That is" in refused.text
 
 
+def test_after_ten_wrong_keys_an_address_waits_and_others_do_not(keyed):
+    guesser = Site(keyed.url, source_address=("127.0.0.2", 0))
+    assert [guesser.post("/login", key=f"guess {n}").status for n in range(11)] == [403] * 10 + [429]
+    refused = guesser.post("/login", key=KEY)
+    assert "Too many wrong keys" in refused.text and 0 < int(refused.headers["retry-after"]) <= 60
+    assert guesser.get("/runs", {"authorization": f"Bearer {KEY}"}).status == 200  # as senders behind a proxy
+    assert Site(keyed.url).post("/login", key=KEY).status == 303
+
+
 def test_the_cookie_is_not_the_key_and_ends_at_logout(site):
     cookie = log_in(site)
     assert KEY not in cookie and "httponly" in cookie and "samesite=lax" in cookie and "secure" not in cookie
