@@ -7,7 +7,6 @@ from contextlib import asynccontextmanager
 
 from mcp import Client, StdioServerParameters
 
-import spantrial as st
 from testkit.collector import COMMAND
 from tests.support.otlp import agent_trace, span, span_id, trace_id
 from tests.support.store import command, store_spans
@@ -62,7 +61,10 @@ def test_against_a_collector_with_a_read_key_and_with_answers_of_bounded_size(te
             assert "refund" in await ask("explain", a="v2")
             for agent, why in ("other", "run `spantrial eval --agent other"), ("suport", "No trace is of"):
                 assert why in await ask("compare", fails=True, agent=agent, a="v1", b="v2")
-            assert "no trace" in await ask("get_trace", fails=True, trace_id="abc")
+            assert "no trace" in await ask("get_trace", fails=True, trace_id="abcdef1")
+            assert "Several traces" in await ask("get_trace", fails=True, trace_id="")
+            assert f"the agents are: {AGENT}" in await ask("list_agents", fails=True, agent=AGENT[:-1])
+            assert "its versions are: v1" in await ask("compare", fails=True, agent="other")
 
             seen, text = [], "[cut: more rows"
             while "[cut: more rows" in text:
@@ -93,7 +95,7 @@ def test_on_a_folder(team, data_dir, tmp_path):
             command("backup", tmp_path / "copy", "--data-dir", team.data_dir)
             command("restore", tmp_path / "copy", "--data-dir", data_dir)
             await from_an_agent_to_a_trace(ask, a="v1", b="v2")
-            st.evals.detach(AGENT)
+            command("monitors", "detach", AGENT, "--data-dir", data_dir)  # and not the shared collector's
             assert "v2 is worse" in await ask("compare", agent=AGENT, a="v1", b="v2")
 
     asyncio.run(session())

@@ -97,7 +97,10 @@ def _call(request: Request, body: bytes) -> Response | pa.RecordBatchReader:
     try:
         arguments = vars(arguments_model(op).model_validate_json(body or b"{}"))
     except ValidationError as error:
-        problem = error.errors()[0]
+        problem = next((e for e in error.errors() if e["type"] == "extra_forbidden"), error.errors()[0])
+        if problem["type"] == "extra_forbidden" and len(problem["loc"]) == 1:
+            known = ", ".join(arguments_model(op).model_fields) or "none"
+            problem["msg"] = f"{name} has no such argument; it takes {known}."
         raise InvalidInput(f"{'.'.join(map(str, problem['loc'])) or name}: {problem['msg']}") from None
     keep_nan = KEEP_NAN in request.headers
     if body and not keep_nan:  # our own client asks for NaN, and cannot repeat a key

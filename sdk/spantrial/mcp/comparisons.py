@@ -2,15 +2,16 @@
 
 import shlex
 
-from spantrial import evals, query
+from spantrial import evals
 from spantrial.client import service
 from spantrial.mcp.limits import MAX_ANSWER, cut
+from spantrial.mcp.tables import versions_of
 from spantrial_collector.evaluation.comparisons import operations
 from spantrial_collector.evaluation.monitors.drift import drift
 from spantrial_collector.evaluation.monitors.operations import list_monitors
 from spantrial_evalrules.compare.comparison import Comparison
 from spantrial_evalrules.compare.options import Options
-from spantrial_evalrules.errors import InvalidInput, NotFound
+from spantrial_evalrules.errors import InvalidInput, NotFound, listing
 from spantrial_evalrules.explain.results import Example
 from spantrial_evalrules.plaintext import one_line
 
@@ -88,6 +89,11 @@ def _comparison(a: str | None, b: str | None, agent: str | None, options: Option
             scored = {bucket.agent_version for bucket in monitor.buckets if bucket.scored}
             if {a, b} - {None} <= scored:
                 return client.call(drift, monitor.name, options, a, b)
+    if agent and not (a and b):
+        versions = listing(versions_of(agent))
+        raise InvalidInput(
+            f"No monitor can pick for {agent}, so give both a and b; its versions are: {versions}."
+        )
     if not (a and b):
         raise InvalidInput("Give both a and b, or an agent whose monitor has scored them; see list_agents.")
     if agent:
@@ -100,9 +106,9 @@ def _latest_run(agent: str, version: str) -> str:
         usable = run.status == "completed" or (run.kind != "eval" and run.traces_done)
         if usable and (run.agent_id, run.agent_version) == (agent, version):
             return run.id
-    stored = "select 1 from traces where agent_id = ? and agent_version = ? limit 1"
-    if not len(query.sql(stored, [agent, version])):
-        raise NotFound(f"No trace is of agent {agent!r} at version {version!r}; list_agents shows what is.")
+    if version not in (versions := versions_of(agent)):
+        known = listing(versions)
+        raise NotFound(f"No trace is of agent {agent!r} at version {version!r}; its versions are: {known}.")
     command = shlex.join(["spantrial", "eval", "--agent", agent, "--version", version])
     raise NotFound(f"No run has evaluated {agent} {version}, and these tools start none; run `{command}`.")
 

@@ -4,13 +4,17 @@ from spantrial import query
 from spantrial.client import service
 from spantrial.mcp.limits import MAX_ANSWER, cut, rows_text
 from spantrial_collector.evaluation.monitors.operations import list_monitors
-from spantrial_evalrules.errors import NotFound
+from spantrial_evalrules.errors import InvalidInput, NotFound, listing
 
 _VERSIONS = """
 select agent_id, agent_version, purpose, count(*) as traces,
     round(avg((status = 'error')::int), 4) as error_rate,
     date_trunc('second', min(start_time)) as first_seen, date_trunc('second', max(start_time)) as last_seen
 from traces where agent_id = coalesce($agent, agent_id) group by all order by last_seen desc
+"""
+_ALIKE = """
+select agent_id from traces where agent_id is not null group by agent_id
+order by jaro_winkler_similarity(lower(agent_id), lower(?)) desc, agent_id
 """
 _RUNS = """
 select run_id, name, status, agent_id, agent_version, trace_count, rules from eval_runs
@@ -46,11 +50,13 @@ def list_agents(agent: str | None = None) -> str:
         agent: Only this agent.
     """
     advice = "name an agent, or use the sql tool"
-    monitors = "\n".join(map(str, service().call(list_monitors, agent))) or "(none)"
+    monitors = "\n".join(map(str, service().call(list_monitors, agent)))
+    if agent and not monitors:
+        versions_of(agent)
     return _sections(
         Versions=rows_text(_VERSIONS, {"agent": agent}, 5 * _PART, 200, advice),
         Runs=rows_text(_RUNS, {"agent": agent}, 2 * _PART, 200, advice),
-        Monitors=cut(monitors, 2 * _PART),
+        Monitors=cut(monitors or "(none)", 2 * _PART),
     )
 
 
@@ -60,13 +66,11 @@ def get_trace(trace_id: str, span_id: str | None = None, offset: int = 0) -> str
     Long texts are cut. Give a span_id for all of that span's text.
 
     Args:
-        trace_id: As compare, explain or sql gave it.
+        trace_id: The whole id, or its start.
         span_id: Read this span alone, with its attributes and events.
         offset: The number of spans to skip; with span_id, of characters.
     """
-    given, offset = {"id": trace_id.strip().lower()}, max(offset, 0)
-    if not len(query.sql("select 1 from traces where trace_id = $id", given)):
-        raise NotFound(f"There is no trace {trace_id!r}; it may have been pruned.")
+    given, offset = {"id": _whole_id(trace_id)}, max(offset, 0)
     if span_id:
         return _span(given | {"span": span_id.strip().lower()}, offset)
     return _sections(
@@ -88,6 +92,24 @@ def sql(statement: str, params: list[str | float | bool | None] | None = None) -
         params: Values for its ? marks.
     """
     return rows_text(statement, params, MAX_ANSWER, 2000, "aggregate, or use LIMIT and OFFSET")
+
+
+def versions_of(agent: str) -> list[str]:
+    """Latest first. An agent that has no trace is an error, which names the likeliest others."""
+    if found := query.sql(_VERSIONS, {"agent": agent})["agent_version"].to_pylist():
+        return [*dict.fromkeys(filter(None, found))]
+    others = listing(query.sql(_ALIKE, [agent])[0].to_pylist())
+    raise NotFound(f"No trace is of an agent named {agent!r}; the agents are: {others}.")
+
+
+def _whole_id(start: str) -> str:
+    sql = "select trace_id from traces where starts_with(trace_id, ?) limit 2"
+    found: list[str] = query.sql(sql, [start.strip().lower()])[0].to_pylist()
+    if not found:
+        raise NotFound(f"There is no trace {start!r}; it may have been pruned.")
+    if found[1:]:
+        raise InvalidInput(f"Several traces' ids start with {start!r}; give more of it.")
+    return found[0]
 
 
 def _span(given: dict[str, str], offset: int) -> str:
