@@ -3,6 +3,7 @@
 import tarfile
 from pathlib import Path
 
+import duckdb
 import pytest
 
 import spantrial as st
@@ -38,6 +39,13 @@ def test_the_store_and_its_spool_open(unpacked):
     assert comparison.what_changed == ["prompts"]
     [monitor] = st.evals.monitors()
     assert [bucket.scored for bucket in monitor.buckets[:2]] == [20, 20]
+
+
+def test_a_monitors_threshold_of_100_points_becomes_one_that_is_still_allowed(unpacked, data_dir):
+    with duckdb.connect(data_dir / "spantrial.duckdb") as store:
+        store.execute("update stored_monitors set threshold = 1")
+    [monitor] = st.evals.monitors()
+    assert monitor.threshold == st.evals.drift(monitor.name, a="v1", b="v2").threshold == 0.99
 
 
 def test_its_label_is_unnamed_and_stands_beside_a_named_one(unpacked):
