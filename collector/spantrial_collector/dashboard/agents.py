@@ -12,11 +12,10 @@ from spantrial_collector.dashboard.live_verdicts import TONES, LiveVerdict, live
 from spantrial_collector.dashboard.monitor_card import monitor_card
 from spantrial_collector.dashboard.page_cache import PageCache, Pending
 from spantrial_collector.dashboard.request import PageRequest
-from spantrial_collector.dashboard.traffic import Traffic, read_scores, read_traffic
+from spantrial_collector.dashboard.traffic import Traffic, over_totals, read_scores, read_traffic
 from spantrial_collector.evaluation.monitors.lookup import all_monitors
 from spantrial_collector.evaluation.monitors.operations import DEFAULT_SETTINGS
 from spantrial_collector.evaluation.runs.scope import PURPOSES
-from spantrial_collector.store.sql_files import sql_file
 from spantrial_evalrules.errors import NotFound
 
 AGENTS_A_PAGE = 50
@@ -26,7 +25,8 @@ _scores: PageCache[list[Any]] = PageCache(32)
 
 
 def index(request: PageRequest) -> Response:
-    figures = {row["agent_id"]: row for row in request.cached_rows(sql_file(__file__, "agents"))}
+    rows = request.cached_rows(over_totals("agents", "agent_id, purpose, agent_version"))
+    figures = {row["agent_id"]: row for row in rows}
     worst: dict[str | None, LiveVerdict] = {}
     for verdict in live_verdicts(request, all_monitors(request.service.database)):
         worst.setdefault(verdict.monitor.agent_id, verdict)

@@ -26,8 +26,7 @@ def runs_and_options(request: PageRequest) -> tuple[Run, Run, Options]:
 def wait_for(request: PageRequest, runs: Sequence[Run]) -> None:
     """Until they are complete. A monitor's buckets never are, so the page follows them."""
     if any(map(is_running, runs)):
-        done, count = sum(run.traces_done for run in runs), sum(run.trace_count for run in runs)
-        raise Pending(f"The rules have been applied to {done:,} of {count:,} traces.")
+        raise Pending(sum(run.traces_done for run in runs), sum(run.trace_count for run in runs))
     request.watching |= any(run.status == "running" for run in runs)
 
 

@@ -1,7 +1,7 @@
 """How times, amounts and payloads are written on a page. What is unknown is a dash, never 0."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
 from decimal import Decimal
@@ -32,6 +32,11 @@ def duration(ms: float) -> str:
     return f"{ms / 1000:.3g} s" if ms < 120_000 else f"{ms / 60_000:,.1f} min"
 
 
+def latency(ms: float | None) -> str:
+    """Of a trace or a span. One that took no time was not timed, as in an imported transcript."""
+    return duration(ms or None)
+
+
 @_if_known
 def money(usd: float) -> str:
     return f"${usd:,.2f}" if usd >= 0.1 or not usd else f"${Decimal(f'{usd:.3g}'):f}"
@@ -50,6 +55,16 @@ def share(rate: float) -> str:
 def points(change: float | None) -> str:
     """A threshold on a rate, for a field that takes percentage points."""
     return "" if change is None else f"{100 * change:.10g}"
+
+
+def tags_line(tags: Mapping[str, str | list[str]] | None) -> str:
+    """A monitor's tags for a field, as one line of CSV."""
+    pairs = (
+        f"{name}={value}"
+        for name, values in (tags or {}).items()
+        for value in ([values] if isinstance(values, str) else values)
+    )
+    return ", ".join('"' + pair.replace('"', '""') + '"' if "," in pair else pair for pair in pairs)
 
 
 @_if_known
@@ -109,10 +124,12 @@ FILTERS: dict[str, Callable[..., object]] = {
     write.__name__: write
     for write in (
         duration,
+        latency,
         money,
         amount,
         share,
         points,
+        tags_line,
         moment,
         age,
         clipped,

@@ -9,7 +9,7 @@ from starlette.responses import RedirectResponse, Response
 from spantrial_collector.dashboard import agreement, labeller
 from spantrial_collector.dashboard.fetch import with_conversation
 from spantrial_collector.dashboard.request import PageRequest, go_to, url
-from spantrial_collector.dashboard.rule_form import what_it_checks
+from spantrial_collector.dashboard.rule_form import question
 from spantrial_collector.evaluation.labels.names import rule_names
 from spantrial_collector.evaluation.labels.operations import save_labels
 from spantrial_collector.evaluation.labels.rounds import Pool, draw_round, keep_unanswered
@@ -17,7 +17,6 @@ from spantrial_collector.evaluation.runs.lifecycle import get_run, list_runs
 from spantrial_collector.store.sql_files import sql_file
 from spantrial_evalrules.errors import InvalidInput, NotFound
 from spantrial_evalrules.labels.results import Label
-from spantrial_evalrules.verdict import RuleSpec
 
 ROUND = 10
 HOLD = timedelta(hours=1)
@@ -49,7 +48,7 @@ def page(request: PageRequest) -> Response:
         "label",
         run=run,
         spec=spec,
-        question=_question(spec),
+        question=question(spec),
         drawn=drawn,
         at=len(drawn) - len(left),
         trace=trace,
@@ -102,23 +101,19 @@ def label_trace(request: PageRequest) -> Response:
 
 
 def _index(request: PageRequest) -> Response:
-    completed = [run for run in list_runs(request.service) if run.status == "completed"]
-    runs = request.paged(RUNS_A_PAGE, completed)
+    every = list_runs(request.service)
+    runs = request.paged(RUNS_A_PAGE, [run for run in every if run.status == "completed"])
     numbers = ", ".join(str(run.number) for run in runs) or "null"
     counts = request.rows(sql_file(__file__, "label_counts").format(runs=numbers))
     return request.page(
         "labels",
         runs=runs,
+        monitored=any(run.kind == "monitor" and run.status == "running" for run in every),
         counts={(row["run"], row["rule_name"]): row["traces"] for row in counts},
-        question=_question,
+        question=question,
         round=ROUND,
         labeller=labeller.remembered(request),
     )
-
-
-def _question(spec: RuleSpec) -> str:
-    stated = spec.config.get("criterion") or spec.config.get("expression")
-    return spec.description or str(stated or what_it_checks(spec.kind))
 
 
 def _note(request: PageRequest) -> str:

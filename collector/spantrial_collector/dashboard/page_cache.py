@@ -23,6 +23,10 @@ _slots = threading.Semaphore(AT_ONCE)
 class Pending(Exception):
     """There is no answer yet. The page says so, and asks again."""
 
+    def __init__(self, done: int = 0, total: int = 0) -> None:
+        """The numbers are of traces, if it waits for runs."""
+        self.done, self.total = done, total
+
 
 @dataclass
 class _Job:

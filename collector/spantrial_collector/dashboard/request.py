@@ -12,7 +12,7 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 from spantrial_collector.dashboard import assets, formats
-from spantrial_collector.dashboard.images import named_images
+from spantrial_collector.dashboard.images import named_images, user_images
 from spantrial_collector.dashboard.page_cache import WAIT_SECONDS, PageCache, Pending
 from spantrial_collector.dashboard.paging import Paged
 from spantrial_collector.server.access import Keys, can_write
@@ -37,7 +37,7 @@ def url(path: str, /, **params: object) -> str:
 _TEMPLATES = templates(__package__)
 _TEMPLATES.filters.update(formats.FILTERS)
 _TEMPLATES.globals.update(url=url, assets=assets.VERSION, outermost_calls=outermost_calls)
-_TEMPLATES.globals.update(held_images=held_images, named_images=named_images)
+_TEMPLATES.globals.update(held_images=held_images, named_images=named_images, user_images=user_images)
 
 
 class PageRequest:

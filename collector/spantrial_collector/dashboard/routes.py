@@ -145,7 +145,7 @@ def _answer(view: View, request: PageRequest) -> Response:
             return request.service.call(lambda _: view(request))
     except Pending as pending:
         request.live = True
-        return request.page("pending", 202, progress=str(pending))
+        return request.page("pending", 202, progress=pending)
     except SpantrialError as error:
         return request.page("error", http_status(error), message=str(error))
 

@@ -20,7 +20,8 @@ def choices(request: PageRequest) -> list[tuple[str, str, bool]]:
         for name, rule in BUILT_INS.items()
         if all(field.default is not MISSING for field in fields(rule))
     }
-    hints |= dict.fromkeys(request.service.rules, "Given to the collector with --rules.")
+    for name in request.service.rules:
+        hints[name] = question(named_rule(request.service, name)) or "Given to the collector with --rules."
     return [(name, hint, name in ZERO_CONFIGS) for name, hint in hints.items()]
 
 
@@ -30,10 +31,16 @@ def what_it_checks(kind: str) -> str:
     return "" if rule and said.startswith(f"{rule.__name__}(") else said.replace("`", "")  # a dataclass's own
 
 
+def question(spec: RuleSpec) -> str:
+    """What a rule asks of a trace: its docstring, criterion or SQL."""
+    stated = spec.config.get("criterion") or spec.config.get("expression")
+    return spec.description or str(stated or what_it_checks(spec.kind))
+
+
 def described(spec: RuleSpec) -> str:
     """What a rule checks, with its SQL, criterion or options."""
     if spec.kind in ("sql", "python") or "criterion" in spec.config:
-        return str(spec.config.get("expression") or spec.config.get("criterion") or spec.runtime)
+        return question(spec) or spec.runtime
     given = (f"{key}={value}" for key, value in spec.config.items() if value not in (None, "auto", [], ()))
     return ", ".join(given) if spec.kind not in ZERO_CONFIGS and spec.config else what_it_checks(spec.kind)
 
@@ -42,8 +49,9 @@ def chosen(request: PageRequest, kept: Sequence[RuleSpec] = ()) -> list[RuleSpec
     """A rule in the form replaces one of `kept` that has its name."""
     specs = [named_rule(request.service, name) for name in request.params.getlist("rule")]
     if score := request.text("score").strip():
-        given = {name: request.text(f"score_{name}").strip() for name in SCORE_OPTIONS}
-        specs.append(make_rule("score", {"score": score} | {k: v for k, v in given.items() if v}).spec)
+        specs.append(_score_rule(request, score))
+    elif any(request.text(f"score_{name}").strip() for name in ("threshold", "categories", "within")):
+        raise InvalidInput("score must be given, for the options beside it to apply.")
     if expression := request.text("sql").strip():
         specs.append(Sql(expression, name=request.text("sql_name").strip()).spec)
     named = {spec.name for spec in specs}
@@ -51,3 +59,12 @@ def chosen(request: PageRequest, kept: Sequence[RuleSpec] = ()) -> list[RuleSpec
     if not specs:
         raise InvalidInput("Tick at least one rule, name a score, or write a SQL rule.")
     return specs
+
+
+def _score_rule(request: PageRequest, score: str) -> RuleSpec:
+    given: dict[str, object] = {name: request.text(f"score_{name}").strip() for name in SCORE_OPTIONS}
+    if categories := [*filter(None, map(str.strip, request.text("score_categories").split(",")))]:
+        if given["good"] == "false" or given["threshold"]:
+            raise InvalidInput("score_categories cannot be combined with “false or low” or score_threshold.")
+        given["good"] = categories
+    return make_rule("score", {"score": score} | {name: value for name, value in given.items() if value}).spec

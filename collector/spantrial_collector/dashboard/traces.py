@@ -10,7 +10,9 @@ from starlette.responses import Response
 from spantrial_collector.dashboard import labeller
 from spantrial_collector.dashboard.fetch import read_trace, read_traces, traces_by_id, turns_of
 from spantrial_collector.dashboard.request import PageRequest
+from spantrial_collector.dashboard.rule_form import question
 from spantrial_collector.dashboard.verdicts import Row, latest_verdicts, read_verdicts, runs_holding
+from spantrial_collector.evaluation.runs.lifecycle import get_run
 from spantrial_collector.ingest.dialects import view_span
 from spantrial_collector.store.rows import RAW_COLUMNS, raw_spans, trace_ids
 from spantrial_collector.store.sql_files import sql_file
@@ -42,7 +44,8 @@ def trace(request: PageRequest) -> Response:
     runs = runs_holding(service, ids)
     shown_runs = request.paged(RUNS_A_PAGE, runs, name="runs_page")
     labels = request.rows("from labels where trace_id = ? order by rule_name, labelled_at", ids)
-    rules = [*(rule for run in runs for rule in run["rules"] or ()), *(row["rule_name"] for row in labels)]
+    questions = _questions(request, runs)
+    questions |= {row["rule_name"]: "" for row in labels if row["rule_name"] not in questions}
     request.watching = len(bars) <= MOST_SPANS_WATCHED  # for late spans, scores and verdicts
     return request.page(
         "trace",
@@ -56,7 +59,7 @@ def trace(request: PageRequest) -> Response:
         runs=shown_runs,
         verdicts=read_verdicts(service, ids, shown_runs),
         labels=labels,
-        rules=list(dict.fromkeys(rules)),
+        questions=questions,
         labeller=labeller.remembered(request),
         unnamed=UNNAMED,
     )
@@ -105,6 +108,16 @@ def session(request: PageRequest) -> Response:
         verdicts=latest_verdicts(request.service, judged),
         scores=_scores(request, shown, SCORES_OF_A_TURN),
     )
+
+
+def _questions(request: PageRequest, runs: Sequence[Row]) -> dict[str, str]:
+    """What each rule asks, as the latest run that has it puts it."""
+    found: dict[str, str] = {}
+    for run in runs:
+        if {*(run["rules"] or ())} - found.keys():
+            for spec in get_run(request.service, run["run_id"]).rules:
+                found.setdefault(spec.name, question(spec))
+    return found
 
 
 def _as_a_whole(turns: Sequence[Row]) -> Row:

@@ -29,9 +29,17 @@ class Traffic:
     charts: list[Chart]
 
 
+def over_totals(name: str, groups: str, where: str = "true") -> str:
+    """The SQL file `name`, which adds up the traces' totals by the columns `groups`."""
+    return sql_file(__file__, name).format(
+        totals=sql_file(__file__, "totals").format(groups=groups, where=where)
+    )
+
+
 def read_traffic(service: Service, agent_id: str, purpose: str, interval: str) -> Traffic | None:
     """Of one purpose, by default production. With no `interval`, less than two days is drawn hourly."""
-    found = service.database.rows(sql_file(__file__, "versions"), {"agent": agent_id})
+    sql = over_totals("versions", "agent_version, purpose, spec_fingerprint", "agent_id = $agent")
+    found = service.database.rows(sql, {"agent": agent_id})
     if not (
         purposes := sorted({row["purpose"] for row in found}, key=lambda each: (each != PURPOSES[0], each))
     ):

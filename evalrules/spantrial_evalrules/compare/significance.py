@@ -184,7 +184,7 @@ def _refusal(matched: Match, series: Series) -> str:
     if series.left_out:
         return "it applied to no trace on either side, so it is left out"
     if series.only_in:
-        return f"only {series.only_in} ran it; evaluate both versions with the same rules"
+        return f"only {series.only_in} ran the rule; evaluate both versions with the same rules"
     if series.rule_changed and not matched.same_traces:
         return (
             f"the rule itself changed between the runs (its code, settings or a variable that it reads); "

@@ -1,6 +1,7 @@
 """The pages of agents, runs and comparisons. The tests share a collector, and each has agents of its own."""
 
 import itertools
+import json
 import re
 from pathlib import Path
 
@@ -119,6 +120,54 @@ def test_editing_a_monitor_keeps_what_is_not_changed(site, page):
     assert "is taken; edit that monitor" in again.text
 
 
+def test_a_rule_that_someone_else_adds_outlives_a_form_that_was_open(site, page):
+    watch("shared")
+    page.clock.install()
+    page.goto(site.url + "/agent?id=shared")
+    card = page.locator(".drift")
+    card.get_by_text("Edit the rules").click()
+    card.get_by_role("checkbox", name="no_pii").check()
+    st.evals.edit_monitor("shared", rules=[BRIEF, KIND])
+    page.clock.fast_forward(5_000)
+    expect(card.locator("[name=keep][value=kind]")).to_be_checked()
+    card.get_by_role("checkbox", name="brief").uncheck()
+    form = card.locator("details form").evaluate("form => [...new FormData(form)]")
+    st.evals.edit_monitor("shared", rules=[BRIEF, KIND, "no_loops"])
+    site.post("/monitors/edit", **{name: [v for k, v in form if k == name] for name, _ in form})
+    assert [rule.name for rule in st.evals.monitors("shared")[0].rules] == ["kind", "no_loops", "no_pii"]
+
+
+def test_a_form_gives_a_monitor_categories_and_changes_the_traffic_that_it_watches(site, page):
+    st.init(agent_name="tagged", agent_version="v1", environment="live")
+    for number, city in enumerate(["Paris, FR", "Paris, FR", "Oslo"]):
+        with st.conversation(f"tagged-{number}", tags={"city": city}), st.span("turn", kind="agent"):
+            st.score("ticket", "closed" if number else "escalated")
+    st.flush()
+    form = {"agent": "tagged", "trigger_mode": "on_trace_end", "score_categories": "solved, closed"}
+    assert "score must be given" in site.post("/monitors/attach", **form).text
+    assert "tags must be like" in site.post("/monitors/attach", **form, score="ticket", tags="Oslo").text
+    site.post("/monitors/attach", **form, score="ticket", tags="city=Oslo", backfill="on")
+
+    def edit(label, value):
+        page.goto(site.url + "/agent?id=tagged")
+        page.get_by_text("Edit the rules").click()
+        page.locator(".drift").get_by_label(label).fill(value)
+        with page.expect_navigation():
+            page.get_by_role("button", name="Save").click()
+        return st.evals.monitors("tagged")[0]
+
+    [oslo] = st.evals.monitors("tagged")[0].buckets
+    [paris] = edit("Only these tags", '"city=Paris, FR"').buckets
+    expect(page.locator(".drift")).to_contain_text("2 traces seen, 2 scored")
+    assert sorted(each.passed for each in st.evals.verdicts(paris.run_id)) == [False, True]
+    assert st.evals.get(oslo.run_id).status != "running"
+    same = edit("Sample", "99")
+    assert "of tagged with city=Paris, FR" in str(same) and same.buckets[0].run_id == paris.run_id
+    assert edit("Only this environment", "lvie").seen == 0
+    expect(page.locator(".drift")).to_contain_text("It has seen no trace in lvie with city=Paris, FR")
+    assert st.evals.edit_monitor("tagged", environment="", tags={}).seen == 3
+
+
 def test_a_card_says_what_its_monitor_leaves_out(site):
     send("late", 3, v1=GOOD)
     watch("late")
@@ -158,6 +207,39 @@ def test_scores_show_by_version(site):
     assert "thumbs 100.0% true of 1 50.0% true of 2" in site.get("/agent", id="scored").text
 
 
+def test_a_trace_shows_the_image_that_the_model_saw_and_no_time_that_nobody_took(site, page):
+    pixel = "R0lGODlhAQABAAAAACH5BAEKAAEALAAAAAABAAEAAAICTAEAOw=="
+    parts = [{"type": "image_url", "image_url": {"url": f"data:image/gif;base64,{pixel}"}}]
+    call = {"gen_ai.operation.name": "chat"}
+    call["gen_ai.input.messages"] = json.dumps([{"role": "user", "content": parts}])
+    own = {attr.AGENT_ID: "photos", attr.AGENT_VERSION: "v1", attr.KIND: "agent", attr.INPUT: "My parcel"}
+    number = next(_numbers)
+    store_spans(
+        [span("chat", call, trace=number, id=2, parent=1, end=0), span("a", own, trace=number, end=0)]
+    )
+    runs("photos", "v1")
+    page.goto(site.url + site.get("/traces", agent="photos").links("/trace?")[0])
+    expect(page.locator("#about .user img")).to_have_js_property("naturalWidth", 1)
+    expect(page.locator("main > .facts")).to_contain_text("Latency–")
+    page.get_by_text("Label brief").click()
+    expect(page.locator("#labels").get_by_text(BRIEF["sql"])).to_be_visible()
+    assert "v1 – 1 100.0% 0.0% – –" in site.get("/agent", id="photos").text
+
+
+def test_a_phone_shows_every_figure_without_scrolling_sideways(site, page):
+    agent, versions = "équipe/<b>" + "long-name-" * 12, ["1" * 60, "release/" + "x" * 60]
+    send(agent, 3, **dict(zip(versions, (GOOD, BAD), strict=True)))
+    a, b = runs(agent, *versions)
+    st.score("stars", 4, trace_id=st.evals.verdicts(a)[0].trace_id)
+    st.flush()
+    page.set_viewport_size({"width": 390, "height": 700})
+    too_wide = """() => [document.documentElement, ...document.querySelectorAll(".scroll")]
+        .filter(box => box.scrollWidth > box.clientWidth).map(box => box.innerText.slice(0, 60))"""
+    for path in site.get("/agent", id=agent).path, "/runs", f"/run?id={b.id}", f"/compare?a={a.id}&b={b.id}":
+        page.goto(site.url + site.get(path).path)
+        assert not page.evaluate(too_wide), path
+
+
 def test_a_pruned_agent_still_has_a_page(site):
     watch("pruned")
     store_spans(
@@ -189,6 +271,11 @@ def test_two_commits_compare_in_one_step_and_the_result_is_in_view(site, page):
     page.get_by_role("button", name="Apply").click()
     expect(page.get_by_role("alert")).to_have_text("“Threshold (points)” must be a number, not 'one'.")
     page.get_by_label("Threshold").fill("1")
+    page.get_by_label("Split by").fill("nothing")
+    page.route("**/compare?*", lambda route: route.fulfill(status=202), times=1)  # as on a larger store
+    page.get_by_role("button", name="Apply").click()
+    expect(page.locator("form").get_by_role("alert")).to_contain_text("a value for 'nothing'")
+    page.get_by_label("Split by").clear()
     page.get_by_role("button", name="Apply").click()
     expect(page.locator(".rules")).to_contain_text("threshold ±1.0 pts")
     expect(page.locator(".verdict")).to_contain_text("exit 1")

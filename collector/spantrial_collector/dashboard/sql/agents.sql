@@ -3,21 +3,13 @@ select
     agent_id, purpose,
     sum(traces)::bigint as traces,
     count(agent_version) as versions,
-    arg_max(agent_version, first_ns) as latest_version,
+    arg_max(agent_version, first_seen) as latest_version,
     sum(errors) / sum(traces) as error_rate,
-    sum(duration_ms) / sum(traces) as duration_ms,
+    sum(duration_ms) / nullif(sum(timed), 0) as duration_ms,
     sum(cost_usd) as cost_usd,
     sum(unpriced)::bigint as unpriced,
     max(last_seen) as last_seen
-from (
-    select
-        agent_id, purpose, agent_version, count(*) as traces, count(*) filter (status = 'error') as errors,
-        sum(duration_ms) as duration_ms, sum(cost_usd) as cost_usd,
-        count(*) filter (cost_usd is null and llm_calls > 0) as unpriced,
-        min(start_ns) as first_ns, max(start_time) as last_seen
-    from stored_traces
-    group by all
-)
+from ({totals})
 group by agent_id, purpose
 qualify row_number() over (partition by agent_id order by purpose <> 'production', max(last_seen) desc) = 1
 order by last_seen desc, agent_id

@@ -4,20 +4,11 @@ select
     coalesce(list(distinct spec_fingerprint order by spec_fingerprint) filter (spec_fingerprint is not null), []) as specs,
     sum(traces)::bigint as traces,
     sum(errors) / sum(traces) as error_rate,
-    sum(duration_ms) / sum(traces) as duration_ms,
+    sum(duration_ms) / nullif(sum(timed), 0) as duration_ms,
     sum(cost_usd) / nullif(sum(traces - unpriced), 0) as cost_usd,
     sum(unpriced)::bigint as unpriced,
     min(first_seen) as first_seen,
     max(last_seen) as last_seen
-from (
-    select
-        agent_version, purpose, spec_fingerprint, count(*) as traces, count(*) filter (status = 'error') as errors,
-        sum(duration_ms) as duration_ms, sum(cost_usd) as cost_usd,
-        count(*) filter (cost_usd is null and llm_calls > 0) as unpriced,
-        min(start_time) as first_seen, max(start_time) as last_seen
-    from stored_traces
-    where agent_id = $agent
-    group by all
-)
+from ({totals})
 group by agent_version, purpose
 order by first_seen desc, agent_version desc

@@ -1,4 +1,6 @@
 // A form is sent in the background, so that a refusal shows in it and what was typed stays.
+const [CHECKS, CHECK_MS] = [20, 150];
+
 on("submit", "form[method=post]:not([data-native]), form[data-checked]", async (form, event) => {
   event.preventDefault();
   if (form.hasAttribute("aria-busy")) return;
@@ -9,11 +11,19 @@ on("submit", "form[method=post]:not([data-native]), form[data-checked]", async (
   const posted = form.getAttribute("method") === "post";
   if (!posted) url.search = body;
   const options = posted ? { method: "POST", body, headers: { "x-spantrial-form": "1" } } : {};
-  const response = await fetch(url, options).catch(() => null);
+  const response = await send(url, options, posted ? 0 : CHECKS);
   if (response?.ok) return goTo(new URL(response.headers.get("location") ?? url, location));
   showRefusal(form, await reasonOf(response));
   form.removeAttribute("aria-busy");
 });
+
+// A page that is still being worked out may yet be refused, so it is asked for a few times.
+async function send(url, options, checks) {
+  const response = await fetch(url, options).catch(() => null);
+  if (response?.status !== 202 || !checks) return response;
+  await new Promise((resume) => setTimeout(resume, CHECK_MS));
+  return send(url, options, checks - 1);
+}
 
 function goTo(url) {
   const here = url.pathname === location.pathname && url.search === location.search;

@@ -10,15 +10,17 @@ on("input", "form", (form) => form.setAttribute("data-edited", ""));
 // Nodes with the same key stand for the same thing, so a choice never moves to another row.
 function keyOf(node) {
   if (!(node instanceof Element)) return node.nodeName;
-  const choice = node.matches("option, [type=radio], [type=checkbox]") ? node.value : "";
+  const field = node.matches("label") ? node.querySelector("[type=checkbox]") : node;
+  const choice = field?.matches("option, [type=radio], [type=checkbox]") ? field.value : "";
   return [node.nodeName, node.getAttribute("id"), node.getAttribute("name"), choice].join(" ");
 }
 
 function redraw(shown, fresh) {
   if (shown.isEqualNode(fresh)) return;
   if (!(shown instanceof Element)) return void (shown.nodeValue = fresh.nodeValue);
+  // A new default must not displace the reader's choice. A rule that a monitor has gained stays ticked.
   if (shown.hasAttribute("data-edited"))
-    for (const choice of fresh.querySelectorAll("[checked], [selected]")) {
+    for (const choice of fresh.querySelectorAll("[checked]:not([name=keep]), [selected]")) {
       choice.removeAttribute("checked");
       choice.removeAttribute("selected");
     }
