@@ -182,6 +182,7 @@ def test_logging_in_then_watching_the_first_trace_come(page, tmp_path, monkeypat
         expect(page.locator("#found")).to_contain_text("Where is my order?")
 
         page.get_by_role("button", name="Log out").click()
+        page.wait_for_url("**/login")
         page.goto(collector.url)
         expect(page.locator("h1")).to_have_text("Log in")
 
