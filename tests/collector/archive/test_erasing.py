@@ -15,7 +15,7 @@ from spantrial_collector.store.archive.location import Archive
 from spantrial_collector.store.pruning.operations import Choice, prune
 from spantrial_evalrules.errors import InvalidInput
 from testkit.collector import spantrial
-from tests.support.otlp import agent_trace, span, span_id, trace_id
+from tests.support.otlp import EPOCH_NS, agent_trace, span, span_id, trace_id
 from tests.support.sending import column
 
 USER, SESSION, TEXT = "user-to-forget", "session-to-forget", "text-to-forget"
@@ -153,3 +153,14 @@ def test_a_run_goes_from_a_trace_that_other_users_share(sites, archive, data_dir
     assert site.service.database.rows("select distinct input from spans where input > ''") == [
         {"input": "kept"}
     ]
+
+
+def test_a_collector_erases_the_unnamed_turns_of_a_user_whose_own_it_no_longer_has(sites, archive, data_dir):
+    a, _ = sites
+    a.take(agent_trace(1, user=USER, session=SESSION))
+    a.round()
+    a.take(agent_trace(2, input=TEXT, session=SESSION) + agent_trace(3, user="stays"))  # not archived yet
+    assert prune(a.service, datetime.fromtimestamp(EPOCH_NS / 1e9 + 15, UTC)).traces == 1
+    erase(archive, data_dir)
+    a.round()
+    assert a.trace_numbers() == [3] and a.service.database.rows("from former_users") == []

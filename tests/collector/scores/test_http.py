@@ -180,3 +180,8 @@ def test_no_mix_of_odd_fields_is_a_server_error(collector):
     reply = send(collector, body, "/api/public/scores").json()
     assert reply["accepted"] + reply["rejected"] == 600 and min(reply["accepted"], reply["rejected"]) > 100
     assert value("select count(*) from scores where not isfinite(value) or name = ''") == 0
+
+
+def test_a_secret_in_a_comment_is_masked(collector):
+    assert send(collector, THUMBS | {"comment": "my password is hunter2x"}).status == 200
+    assert scores("comment") == [("my password is [secret]",)]

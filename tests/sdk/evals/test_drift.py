@@ -156,6 +156,7 @@ def test_the_commands(tmp_path):
     traffic("v1", range(1, 300))
     assert "299 scored" in spantrial("monitors", "attach", AGENT, "--rules", rules, "--backfill").stdout
     traffic("v2", range(300, 600), passes=lambda n: n % 2 == 0)
+    rules = rules.rename(tmp_path / "moved.py")
     without = spantrial("drift", AGENT)
     assert (without.returncode, "does not have" in without.stdout) == (2, True)
     drifted = spantrial("drift", AGENT, "--rules", rules, "--format", "json")
