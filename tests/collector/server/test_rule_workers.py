@@ -6,7 +6,7 @@ import pytest
 import spantrial as st
 from spantrial.client import service
 from spantrial_collector.evaluation.monitors import admission
-from spantrial_collector.evaluation.runs import pages
+from spantrial_collector.evaluation.runs import engine, pages
 from spantrial_collector.evaluation.runs.rule_processes import RuleProcesses
 from spantrial_collector.evaluation.runs.rule_tasks import judge_turns
 from spantrial_collector.store.processes import WorkerProcess
@@ -164,3 +164,31 @@ def test_built_in_rules_give_the_same_verdicts_in_workers_and_a_small_run_starts
     seen.clear()
     assert judged("2").equals(expected) and len(seen) == 600
     assert calls.count(judge_turns) > 5
+
+
+def test_a_run_that_is_cancelled_while_workers_judge_keeps_its_verdicts_and_resumes(monkeypatch):
+    def once_started(processes, _):
+        processes._pool.warm_up()
+        wait_until(lambda: processes._pool.has_idle)
+        return True
+
+    def cancel_at_the_fourth_page(service, run, start):
+        if start == 300:
+            with service.database.transaction() as cursor:
+                cursor.execute("update stored_runs set status = 'cancelled'")
+        return pages.read_page(service, run, start)
+
+    store_spans(s for n in range(1, 901) for s in agent_trace(n))
+    monkeypatch.setenv("SPANTRIAL_WORKERS", "2")
+    monkeypatch.setattr(pages, "PAGE_TRACES", 100)
+    monkeypatch.setattr(RuleProcesses, "_is_worth_it", once_started)
+    with monkeypatch.context() as patch:
+        patch.setattr(engine, "read_page", cancel_at_the_fourth_page)
+        run = st.evals.run(rules=["sentiment"])
+    assert run.status == "cancelled" and 200 <= value("select count(*) from verdicts") <= 400
+    assert st.evals.resume(run.id).status == "completed"
+    assert (
+        value("select count(distinct trace_id) from verdicts")
+        == value("select count(*) from verdicts")
+        == 900
+    )

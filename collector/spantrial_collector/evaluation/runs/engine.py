@@ -5,10 +5,10 @@ import logging
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import pyarrow as pa
 
@@ -61,10 +61,20 @@ class Once:
             return self.table
 
 
+class Page(NamedTuple):
+    traces: pa.Table
+    fetch_spans: Once
+    work: PageWork
+
+
 class StoredCache:
     def __init__(self, client: Client) -> None:
         self._client = client
         self._unsaved: dict[str, Verdict] = {}
+
+    @property
+    def is_saved(self) -> bool:
+        return not self._unsaved
 
     def get(self, keys: Sequence[str]) -> dict[str, Verdict]:
         unsaved = {key: self._unsaved[key] for key in keys if key in self._unsaved}
@@ -123,9 +133,8 @@ class Worker:
                 raise InvalidInput(f"Rule {rule.name!r} has changed since the run began; start a new run.")
         self._cache = StoredCache(client)
         self._evaluator = Evaluator(self._rules.values(), cache=self._cache)
-        self._reader = ThreadPoolExecutor(
-            1, "spantrial-read"
-        )  # of the next page, while workers judge this one
+        # Reads the next page while workers judge this one.
+        self._reader = ThreadPoolExecutor(1, "spantrial-read")
         pool = client.rule_processes if isinstance(client, Service) else None
         self._processes = RuleProcesses(pool, self._rules, {number: specs[number] for number in self._rules})
 
@@ -142,30 +151,43 @@ class Worker:
         unsaved: list[VerdictRow] = []
         fingerprints = [spec.fingerprint for spec in run.rules]
 
-        def save(done: int) -> bool:
+        ahead: Future[Page | None] | None = None
+
+        def store(held: Client, rows: list[VerdictRow], done: int) -> bool:
             done = min(done, run.end_position)  # what a monitor has added meanwhile still lacks its SQL rules
+            return held.call(save_verdicts, run.number, fingerprints, rows, done)
+
+        def save(done: int) -> bool:
+            if ahead:
+                ahead.result()  # it saves the verdicts before these
             with client.hold() as held:
                 self._cache.save(held)
-                go_on = held.call(save_verdicts, run.number, fingerprints, unsaved, done)
+                go_on = store(held, unsaved, done)
             unsaved.clear()
             return go_on
+
+        def save_and_read(rows: list[VerdictRow], done: int, start: int) -> Page | None:
+            """Together, since opening the store is slow. None if the run should not go on."""
+            with client.hold() as held:
+                return self._read(held, run, start, with_spans=True) if store(held, rows, done) else None
 
         if not self._rules:
             save(run.end_position)
             return
         start, saved_at = run.next_position, time.monotonic()
-        page, fetch_spans = self._read(run, start)
-        while page:
-            end = max(page["position"].drop_null().to_pylist()) + 1
+        page: Page | None = self._read(client, run, start)
+        while page and page.traces:
+            traces, fetch_spans, work = page
+            end = max(traces["position"].drop_null().to_pylist()) + 1
             ahead = None
-            if self._processes.keeps_workers_busy and end < run.end_position:
-                ahead = self._reader.submit(self._read, run, end, with_spans=True)
-            work = PageWork(page, fetch_spans, self._rules)
+            if self._processes.keeps_workers_busy and end < run.end_position and self._cache.is_saved:
+                ahead = self._reader.submit(save_and_read, unsaved, start, end)
+                unsaved, saved_at = [], time.monotonic()
             if cluster:
-                chunks = cluster.verdicts(client, page, fetch_spans, self._rules, work, self._evaluator)
+                chunks = cluster.verdicts(client, traces, fetch_spans, self._rules, work, self._evaluator)
             else:
                 left = run.end_position - start
-                chunks = self._processes.verdicts(page, fetch_spans, work, self._evaluator, left)
+                chunks = self._processes.verdicts(traces, fetch_spans, work, self._evaluator, left)
             judged, wanted = 0, max(len(work.items), 1)
             try:
                 for rows in chunks:
@@ -186,19 +208,18 @@ class Worker:
                 fetch_spans.table = None
             if (start := end) >= run.end_position:
                 break
-            page, fetch_spans = ahead.result() if ahead else self._read(run, end)
-            del work, chunks
+            del page, work, chunks
             gc.collect(1)  # the page's traces refer to each other
-        save(run.end_position)
+            page = ahead.result() if ahead else self._read(client, run, end)
+        save(run.end_position if page else start)
 
-    def _read(self, run: Run, start: int, *, with_spans: bool = False) -> tuple[pa.Table, Once]:
-        """A page, and what fetches its spans."""
-        with self._client.hold() as held:
-            page = held.call(read_page, run.number, start)
-            wanted = readable_ids(page), *batches_of(page)
+    def _read(self, client: Client, run: Run, start: int, *, with_spans: bool = False) -> Page:
+        with client.hold() as held:
+            traces = held.call(read_page, run.number, start)
+            wanted = readable_ids(traces), *batches_of(traces)
             spans = Once(partial(self._client.call, read_spans, *wanted))
             spans.table = held.call(read_spans, *wanted) if with_spans else None
-        return page, spans
+        return Page(traces, spans, PageWork(traces, spans, self._rules))
 
 
 def run_in_background(service: Service, run: Run) -> None:

@@ -116,7 +116,13 @@ def read_spans(service: Service, trace_ids: list[str], first_batch: int = 0, bat
             "and oversized and trace_id in (from wanted)"
         ).fetchall()
         cursor.register("whole", rows.trace_ids(set(trace_ids) - {trace_id for trace_id, _ in large}))
-        tables = [cursor.sql(f"{select} and trace_id in (from whole)").to_arrow_table()]
+        # The ids alone first, or DuckDB decompresses the text of every span of those batches.
+        [(first, last)] = cursor.execute(
+            f"select coalesce(min(rowid), 0), coalesce(max(rowid), 0) from stored_spans where {near} "
+            "and trace_id in (from whole)"
+        ).fetchall()
+        found = f"rowid between {first} and {last} and trace_id in (from whole)"
+        tables = [cursor.sql(f"{select} and {found}").to_arrow_table()]
         for trace_id, span_bytes in large:
             own = f"trace_id = '{trace_id}'"
             cursor.register("telling", telling_spans(cursor, f"{near} and {own}", span_bytes))

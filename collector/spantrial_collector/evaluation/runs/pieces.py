@@ -6,7 +6,7 @@ from itertools import groupby
 import pyarrow as pa
 
 # Long enough to hide a piece's cost, short enough that little is lost with a worker or waited for at the end.
-PIECE_SECONDS, SHORTEST_PIECE_SECONDS = 2.0, 0.1
+PIECE_SECONDS, SHORTEST_PIECE_SECONDS = 2.0, 0.05
 
 
 class Pace:
