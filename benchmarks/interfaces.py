@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 from urllib.parse import urlencode
 
 import click
@@ -31,6 +32,7 @@ from testkit.collector import Collector, spantrial
 AGENT = "support-agent"
 VERSIONS = ("v1", "v2")
 SAMPLE_PCT = 10
+SCORES = 10_000
 ANY_RULE = [{"name": "answered", "sql": "output is not null"}]
 
 
@@ -61,6 +63,7 @@ def many_agents() -> Iterator[bytes]:
 SHAPES: dict[str, tuple[Callable[[], Iterable[bytes]], int]] = {  # its requests, and runs made beforehand
     "1,000 traces": (partial(two_versions, 1_000), 0),
     "150,000 traces": (partial(two_versions, 150_000), 0),
+    "1,500,000 traces": (partial(two_versions, 1_500_000), 0),
     "60 chats of 500 turns": (partial(two_versions, 30_000, turns=500), 0),
     "300 spans of 1 MB": (large_spans, 0),
     "2,000 agents": (many_agents, 0),
@@ -81,6 +84,7 @@ def fill(folder: Path, bodies: Iterable[bytes], runs: int) -> None:
         st.evals.run(scope("v1"), rules=ANY_RULE)
     for version in VERSIONS:
         st.evals.run(scope(version), name=version)
+    st.evals.run(scope("v2") | {"sample_pct": SAMPLE_PCT / 2}, name="v3")  # a second candidate to rank
     st.evals.backfill(st.evals.attach(AGENT, rules=ANY_RULE, idle_seconds=1))
     st.evals.compare(*VERSIONS)
     st.evals.drift(AGENT)
@@ -108,37 +112,102 @@ def visit(browser: Browser, path: str) -> None:
         time.sleep(0.05)
 
 
-def measure(folder: Path) -> dict[str, list[float | None]]:
+class Feature(NamedTuple):
+    python: Callable[[], object] | None
+    command: list[object] | None
+    http: Callable[[str], object] | None  # is given the collector's address
+    page: str | None
+
+
+def features(folder: Path) -> dict[str, Feature]:
+    def operation(name: str, **arguments: object) -> Callable[[str], object]:
+        return partial(api, name=name, **arguments)
+
+    def query(sql: str, page: str) -> Feature:
+        return Feature(partial(st.sql, sql), ["sql", sql], operation("query", sql=sql), page)
+
     trace = st.evals.verdicts("v1", limit=1)[0].trace_id
-    one_trace = f"from spans where trace_id = '{trace}'"
-    evaluate = ["eval", "--agent", AGENT, "--agent-version", "v1", "--sample-pct", SAMPLE_PCT]
-    embedded = {
-        "Group-by": (partial(st.sql, GROUP_BY), ["sql", GROUP_BY]),
-        "One trace": (partial(st.sql, one_trace), ["sql", one_trace]),
-        f"Evaluate {SAMPLE_PCT}% of v1": (partial(st.evals.run, scope("v1")), evaluate),
-        "List runs": (st.evals.list, ["runs"]),
-        "Compare": (partial(st.evals.compare, *VERSIONS), ["compare", *VERSIONS]),
-        "Drift": (partial(st.evals.drift, AGENT), ["drift", AGENT]),
+    sessions = st.sql(f"select distinct session_id from traces limit {SCORES}")[0].to_pylist()
+    (votes := folder / "votes.csv").write_text("session_id,by_file\n" + "".join(f"{s},1\n" for s in sessions))
+    guards = ["cost<=+10%", "p95<=+15%"]
+    return {
+        "Group-by": query(GROUP_BY, "/sql?" + urlencode({"q": GROUP_BY})),
+        "One trace": query(f"from spans where trace_id = '{trace}'", f"/trace?id={trace}"),
+        f"Evaluate {SAMPLE_PCT}% of v1": Feature(
+            partial(st.evals.run, scope("v1")),
+            ["eval", "--agent", AGENT, "--agent-version", "v1", "--sample-pct", SAMPLE_PCT],
+            run_over_http,
+            None,
+        ),
+        "List runs": Feature(st.evals.list, ["runs"], operation("list_runs"), "/runs"),
+        "Compare, with two guards": Feature(
+            partial(st.evals.compare, *VERSIONS, guards=guards),
+            ["compare", *VERSIONS, *(f"--guard={guard}" for guard in guards)],
+            operation("compare", a="v1", b="v2", guards=guards),
+            "/compare?" + urlencode({"a": "v1", "b": "v2", "guards": guards}, doseq=True),
+        ),
+        "Rank two candidates": Feature(
+            partial(st.evals.rank, "v1", ["v2", "v3"]),
+            ["compare", "v1", "v2", "v3"],
+            operation("rank", baseline="v1", candidates=["v2", "v3"]),
+            "/rank?a=v1&b=v2&b=v3",
+        ),
+        "Explain a run": Feature(
+            partial(st.evals.explain, "v2"), ["explain", "v2"], operation("explain", a="v2"), "/explain?id=v2"
+        ),
+        "Failures to tasks": Feature(
+            partial(st.evals.to_tasks, "v2", folder / "a.jsonl", rule="task_completion_rate"),
+            ["tasks", "v2", folder / "b.jsonl", "--rule", "task_completion_rate"],
+            None,
+            None,
+        ),
+        "Drift": Feature(
+            partial(st.evals.drift, AGENT),
+            ["drift", AGENT],
+            operation("drift", monitor=AGENT),
+            f"/agent?id={AGENT}",
+        ),
+        "List agents": Feature(None, None, None, "/"),
+        f"Up to {SCORES:,} scores": Feature(
+            partial(score_in_python, sessions),
+            ["scores", "import", votes],
+            partial(post_scores, sessions),
+            None,
+        ),
     }
+
+
+def score_in_python(sessions: list[str]) -> None:
+    st.init(instrument=False)
+    for session in sessions:
+        st.score("by_python", True, session_id=session)
+    st.shutdown()
+    st.sql("select count(*) from scores")
+
+
+def post_scores(sessions: list[str], url: str) -> None:
+    scores = [{"name": "by_http", "value": True, "session_id": session} for session in sessions]
+    assert urllib3.request("POST", f"{url}/api/v1/scores", json=scores, timeout=600).status == 200
+    api(url, "count_scores")
+
+
+def measure(folder: Path) -> dict[str, list[float | None]]:
+    chosen = features(folder)
     times = {
-        name: [seconds(call), seconds(partial(command, *words))] for name, (call, words) in embedded.items()
+        name: [
+            each.python and seconds(each.python),
+            each.command and seconds(partial(command, *each.command)),
+        ]
+        for name, each in chosen.items()
     }
     with Collector(folder) as collector:
-        ask, browser = partial(api, collector.url), Browser(collector.url)
+        browser = Browser(collector.url)
         # A collector loads its statistics and its pages on first use.
-        ask("compare", a="v2", b="v1")
+        api(collector.url, "compare", a="v2", b="v1")
         visit(browser, "/sql")
-        served = [
-            (partial(ask, "query", sql=GROUP_BY), "/sql?" + urlencode({"q": GROUP_BY})),
-            (partial(ask, "query", sql=one_trace), f"/trace?id={trace}"),
-            (partial(run_over_http, collector.url), None),
-            (partial(ask, "list_runs"), "/runs"),
-            (partial(ask, "compare", a="v1", b="v2"), "/compare?a=v1&b=v2"),
-            (partial(ask, "drift", monitor=AGENT), f"/agent?id={AGENT}"),
-        ]
-        for row, (call, path) in zip(times.values(), served, strict=True):
-            row += [seconds(call), path and seconds(partial(visit, browser, path))]
-        times["List agents"] = [None, None, None, seconds(partial(visit, browser, "/"))]
+        for name, each in chosen.items():
+            times[name].append(each.http and seconds(partial(each.http, collector.url)))
+            times[name].append(each.page and seconds(partial(visit, browser, each.page)))
     return times
 
 
@@ -166,12 +235,12 @@ def milliseconds(took: float | None) -> str:
 
 
 @click.command(help=__doc__)
-@click.option("--only", default="", help="The shapes whose names hold this text.")
+@click.option("--only", default="", help="The shapes whose names start with this text.")
 def main(only: str) -> None:
     start_up()
     rows = []
     for shape, (bodies, runs) in SHAPES.items():
-        if only in shape:
+        if shape.startswith(only):
             with scratch() as folder:
                 os.environ["SPANTRIAL_DATA_DIR"] = str(folder)
                 target.choose(target.resolve()._replace(endpoint=None))
