@@ -95,7 +95,7 @@ def session(request: PageRequest) -> Response:
     named = read_trace(request.service, request.required("trace"))
     turns = turns_of(request.service, named)
     if not (shown := request.paged(TURNS_A_PAGE, [turn["trace_id"] for turn in turns])):
-        raise NotFound(f"This session ends at turn {len(turns):,}.")
+        raise NotFound(f"This conversation ends at turn {len(turns):,}.")
     request.watching = True
     judged = [*shown, turns[-1]["trace_id"]]  # a verdict on the session is kept with its last turn
     return request.page(

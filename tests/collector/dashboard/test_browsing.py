@@ -194,7 +194,7 @@ def test_search_and_sessions(collector, page):
     solved = {"name": "solved", "sql": "outcome", "level": "session"}
     st.evals.wait(st.evals.run({"agent_id": "support-agent"}, rules=[solved]).id)
     page.goto(f"{collector.url}/trace?id={trace_id(165)}")
-    page.get_by_role("link", name="Session: turn 66 of 70").click()
+    page.get_by_role("link", name="Conversation: turn 66 of 70").click()
     expect(page.get_by_role("link", name="Turn 66")).to_be_in_viewport()
     page.get_by_role("link", name="First").click()
     expect(page.locator("#turn-1")).to_be_visible()
