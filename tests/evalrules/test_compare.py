@@ -362,3 +362,31 @@ def test_a_rule_that_applies_by_chance_to_a_fifth_of_traffic_still_passes(start)
         return traffic(np.where(rng.random(8000) < 0.2, 1, NAN), start)
 
     assert sum(compare(side(0), side(start)).exit_code == 0 for _ in range(40)) >= 38
+
+
+def test_easier_traffic_does_not_pass_a_version_that_is_worse_in_each_segment():
+    def side(start, easy, hard):
+        kinds = np.repeat([0, 1], [len(easy), len(hard)])
+        return traffic(np.r_[easy, hard], start, segment=kinds, segment_names=["easy", "hard"])
+
+    a = side(0, rate(200, 0.95), rate(800, 0.5))
+    worse, same = side(1, rate(800, 0.8), rate(200, 0.35)), side(1, rate(800, 0.95), rate(200, 0.5))
+    result = compare(a, worse, Options(by="kind"))
+    assert result.delta > 0 and (result.verdict, result.exit_code) == ("inconclusive", 2)
+    assert "at the same mix of kind it got worse" in str(result).splitlines()[0]
+    assert compare(a, same, Options(by="kind")).exit_code == 0
+
+
+def test_of_two_regressions_the_surer_drop_leads():
+    def side(start, everywhere, rarely):
+        rare = np.r_[rate(100, rarely), np.full(3900, NAN)]
+        return run(np.arange(4000) + start, rule(rare, "thumbs"), rule(rate(4000, everywhere), "resolved"))
+
+    result = compare(side(0, 0.86, 0.8), side(10**6, 0.72, 0.6))
+    assert [each.significance.verdict for each in result.per_rule] == ["regression"] * 2
+    assert result.rule_name == "resolved"
+
+
+def test_the_first_sentence_says_that_a_ceiling_is_one():
+    a, b = (run(np.arange(400), rule(np.ones(400), "finished", ceiling=True)) for _ in "ab")
+    assert "from at most 100.0% to at most 100.0%" in str(compare(a, b)).splitlines()[0]

@@ -126,6 +126,13 @@ def test_completion_by_outcome(turns, passed):
     assert verdict_of(zero_config("task_completion_rate", outcome_share=1), Session(turns)).passed is passed
 
 
+@pytest.mark.parametrize("judge", [None, "openai:a"])
+def test_an_app_that_records_only_its_failures_is_believed(judge):
+    completion = zero_config("task_completion_rate", outcome_share=0.05, judge=judge)
+    found = completion.check(Session([said("Done.", outcome=False), said("Bye.")]))
+    assert (found.passed, found.reason) == (False, "the app recorded failure")
+
+
 @pytest.mark.parametrize(
     ("last", "passed"),
     [

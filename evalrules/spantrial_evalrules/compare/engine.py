@@ -14,7 +14,7 @@ from spantrial_evalrules.compare.labelled import corrected, heed_labels
 from spantrial_evalrules.compare.matching import Match, match
 from spantrial_evalrules.compare.options import DEFAULT_THRESHOLD, Options
 from spantrial_evalrules.compare.sample_size import sessions_needed
-from spantrial_evalrules.compare.segments import by_segment
+from spantrial_evalrules.compare.segments import with_segments
 from spantrial_evalrules.compare.series import Series, all_rule_series, select
 from spantrial_evalrules.compare.significance import Assessment, assess
 from spantrial_evalrules.compare.spec_diff import changes_across, sections
@@ -65,6 +65,7 @@ def _compare(
     lead = min(assessed, key=precedence, default=None)
     if a.trials and b.trials and len(assessed) > 1:
         together, caveats = assess_headline(matched, rules, options)
+        together = with_segments(together, options)
         lead, assessed, notes = deciding(together, assessed, options), [together, *assessed], notes + caveats
     guards, split = check_guards(matched, options), check_split(matched)
     verdict = _overall(lead.significance.verdict if lead else "insufficient_evidence", guards, split)
@@ -109,7 +110,8 @@ def _compare(
 
 
 def assess_rules(matched: Match, rules: list[Series], options: Options) -> list[Assessment]:
-    return [heed_labels(each, options) for each in assess(matched, select(matched, rules, options), options)]
+    assessed = assess(matched, select(matched, rules, options), options)
+    return [with_segments(heed_labels(each, options), options) for each in assessed]
 
 
 def flips_between(a: RunTable, b: RunTable, options: Options) -> Sequence[EvalCompareFlip]:
@@ -145,7 +147,9 @@ def _overall(of_rules: Decision, guards: list[Guard], split: SplitCheck | None) 
 
 def precedence(assessed: Assessment) -> tuple[bool, int, float]:
     result = assessed.significance
-    size = 0 if isnan(result.delta) else abs(result.delta)
+    # Of several regressions, the largest drop that is sure leads. A noisy rule's may only look larger.
+    size = -result.ci_upper if result.verdict == "regression" else abs(result.delta)
+    size = 0 if isnan(size) else size
     return assessed.measured.series.left_out, PRECEDENCE.index(result.verdict), -size
 
 
@@ -154,9 +158,6 @@ def _rule_delta(assessed: Assessment, options: Options) -> EvalCompareRuleDelta:
     # Each run's own figures, so that they are those of its summary.
     a = grade(series.a.run.table, series.a_grades.column).summary()
     b = grade(series.b.run.table, series.b_grades.column).summary()
-    segments, adjusted = (
-        by_segment(series, options) if options.by and not assessed.measured.refusal else ([], None)
-    )
     return EvalCompareRuleDelta(
         rule_name=series.spec.name,
         runtime=series.spec.runtime,
@@ -181,8 +182,8 @@ def _rule_delta(assessed: Assessment, options: Options) -> EvalCompareRuleDelta:
         rule_changed=series.rule_changed,
         left_out=series.left_out,
         traffic=assessed.traffic,
-        segments=segments,
-        adjusted=adjusted,
+        segments=list(assessed.segments),
+        adjusted=assessed.adjusted,
         corrected=corrected(series, options.confidence),
     )
 

@@ -6,11 +6,12 @@ import numpy as np
 
 from spantrial_evalrules.compare.options import Options
 from spantrial_evalrules.compare.series import Observed, Series
-from spantrial_evalrules.compare.significance import significance
+from spantrial_evalrules.compare.significance import Assessment, significance
 from spantrial_evalrules.compare.unpaired import unpaired
 from spantrial_evalrules.report.results import Segment, Significance
 from spantrial_evalrules.runs.table import NO_SEGMENT
 from spantrial_evalrules.stats.arrays import Ints
+from spantrial_evalrules.stats.decision import EXIT_CODES, reaches
 from spantrial_evalrules.stats.multiple import holm
 from spantrial_evalrules.verdict import Level
 
@@ -18,7 +19,14 @@ MOST_SEGMENTS = 50  # the largest are listed; all count in the adjusted delta
 THIN_OVERLAP = 0.9
 
 
-def by_segment(series: Series, options: Options) -> tuple[list[Segment], Significance]:
+def with_segments(assessed: Assessment, options: Options) -> Assessment:
+    if not options.by or assessed.measured.refusal:
+        return assessed
+    segments, adjusted = _by_segment(assessed.measured.series, options)
+    return _heed_mix(replace(assessed, segments=segments, adjusted=adjusted), adjusted, options)
+
+
+def _by_segment(series: Series, options: Options) -> tuple[list[Segment], Significance]:
     names = sorted({*series.a.run.table.segment_names, *series.b.run.table.segment_names})
     a_codes, b_codes = (_codes(side, names, series.spec.level) for side in (series.a, series.b))
     a_sizes, b_sizes = np.bincount(a_codes, minlength=len(names)), np.bincount(b_codes, minlength=len(names))
@@ -45,6 +53,18 @@ def by_segment(series: Series, options: Options) -> tuple[list[Segment], Signifi
         reason = f"only {covered:.0%} of the traces are in a segment that both sides have"
         adjusted = replace(adjusted, reason=reason)
     return segments, adjusted
+
+
+def _heed_mix(assessed: Assessment, adjusted: Significance, options: Options) -> Assessment:
+    """Withdraw a pass that rests on easier traffic: at the same mix, it is a drop of the threshold."""
+    result = assessed.significance
+    ruled_out = reaches(-adjusted.delta, assessed.threshold) and result.delta > adjusted.ci_upper
+    if EXIT_CODES[result.verdict] or not (adjusted.verdict == "regression" or ruled_out):
+        return assessed
+    reason = f"at the same mix of {options.by} it got worse; compare the versions on the same traffic"
+    return replace(
+        assessed, significance=replace(result, verdict="inconclusive", reason=reason), sensitive=True
+    )
 
 
 def _codes(side: Observed, names: list[str], level: Level) -> Ints:

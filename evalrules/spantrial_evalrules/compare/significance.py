@@ -1,5 +1,6 @@
 """From each series to its verdict."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -16,7 +17,7 @@ from spantrial_evalrules.compare.score_faults import flattered, mostly_late, not
 from spantrial_evalrules.compare.series import Series
 from spantrial_evalrules.compare.unpaired import Unpaired, unpaired
 from spantrial_evalrules.durations import duration_text
-from spantrial_evalrules.report.results import Design, Significance, Unit
+from spantrial_evalrules.report.results import Segment, Design, Significance, Unit
 from spantrial_evalrules.report.wording import Figures
 from spantrial_evalrules.stats.arrays import Bools, mean
 from spantrial_evalrules.stats.decision import (
@@ -58,6 +59,8 @@ class Assessment:
     traffic: Significance | None
     sensitive: bool  # something that more of the same evidence would not mend undid the verdict
     threshold: float
+    segments: Sequence[Segment] = ()
+    adjusted: Significance | None = None  # at the same mix of those segments
 
 
 def assess(matched: Match, all_series: list[Series], options: Options) -> list[Assessment]:

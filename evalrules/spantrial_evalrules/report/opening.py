@@ -199,9 +199,10 @@ def _figures(comparison: Findings, rule: EvalCompareRuleDelta) -> str:
     if result.verdict == "inconclusive" and rule.b_errors > rule.a_errors:
         subject = f"leaving out {counted(rule.b_errors, 'error')} in {comparison.b.label}, {subject}"
     low, high = (write.change(end) for end in sorted([sign * result.ci_lower, sign * result.ci_upper]))
+    bound = "at most " * (rule.ceiling and comparison.metric == "pass_rate")
     return (
-        f"{subject} went from {write.value(result.a_mean)} to {write.value(result.b_mean)}, a change of "
-        f"between {low} and {high} with {percent(comparison.confidence)} confidence"
+        f"{subject} went from {bound}{write.value(result.a_mean)} to {bound}{write.value(result.b_mean)}, "
+        f"a change of between {low} and {high} with {percent(comparison.confidence)} confidence"
     )
 
 

@@ -75,6 +75,7 @@ class TaskCompletionRate(ZeroConfig):
         name: What reports call the rule.
         method: "outcome" reads what the app recorded, and "judge" asks an LLM. "finished" only checks that
             the agent answered, so its rate is an upper bound. "auto" takes the first that is available.
+            A failure that the app recorded fails by every method.
         judge: The LLM to ask, in place of the run's.
     """
 
@@ -90,8 +91,13 @@ class TaskCompletionRate(ZeroConfig):
     def ceiling(self) -> bool:
         return self.method == "finished"
 
+    def fingerprint_parts(self) -> dict[str, object]:
+        """The other methods were revised to heed a recorded failure; runs by "outcome" stay comparable."""
+        return super().fingerprint_parts() | ({} if self.method == "outcome" else {"revision": 2})
+
     def check(self, session: Session) -> Verdict | Question | None:
-        if self.method == "outcome":
+        # Some apps record only their failures. A trial's outcome is its grade, which is not the app's word.
+        if self.method == "outcome" or (session.outcome is False and session.traces[-1].purpose != "trial"):
             return _recorded_outcome(session)
         if self.judge and session.traces[-1].status != "error":
             return question_about(session, COMPLETED, self.judge)

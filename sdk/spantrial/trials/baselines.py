@@ -146,7 +146,8 @@ class RegressionDetector:
             baseline_spec: By default, the spec that the baseline was stamped with.
             current_spec: The same, for the current run.
         """
-        report = self.compare(_stamped(baseline, baseline_spec), _stamped(current, current_spec))
+        a, b = as_batch(_stamped(baseline, baseline_spec)), as_batch(_stamped(current, current_spec))
+        report = self.compare(a, b)
         found = report.comparison
         if report.cause != "infrastructure" or found.verdict not in ("regression", "inconclusive"):
             return report
@@ -158,14 +159,25 @@ class RegressionDetector:
         )
         drop = max(-found.delta, *(-rule.significance.delta for rule in found.per_rule))
         # Trials that errors hid, or that a grader no longer judged, could all be failures.
-        waived = self.noise_band > 0 and not reaches(lost + drop, self.noise_band)
+        inside = self.noise_band > 0 and not reaches(lost + drop, self.noise_band)
+        # A drop at the band's edge needs room for its interval, but a far larger one must be ruled out.
+        limit = self.noise_band + max(self.noise_band, found.threshold)
+        waived = inside and self._rules_out(limit, a, b, found)
         note = "only the infrastructure changed, "
         if waived:
             note += f"and any drop is inside the noise band of {self.noise_band:g}, so this does not block"
             found = replace(found, exit_code=0, next_command=None)
+        elif inside:
+            note += f"but these trials cannot rule out a drop of {limit:g}, well beyond the noise band"
         else:
             note += f"but the drop{' with the ungraded trials' * bool(lost)} is beyond the noise band"
         return RegressionReport(replace(found, notes=[*found.notes, note]), waived)
+
+    def _rules_out(self, drop: float, a: TrialBatch, b: TrialBatch, found: Comparison) -> bool:
+        if found.metric != "pass_rate" or drop >= 1:
+            return not any(reaches(-rule.significance.ci_lower, drop) for rule in found.per_rule)
+        # A few tasks that all passed again give a narrow interval, and only the verdict allows for that.
+        return compare_any(a, b, replace(self._options, threshold=drop), self._labels).exit_code == 0
 
 
 def _stamped(run: AnyRun, spec: "DecisionSpec | None") -> AnyRun:

@@ -235,3 +235,16 @@ def test_the_noise_band_does_not_waive_trials_that_went_ungraded():
     before = run(graders=[answered], suite=tasks(30), spec=large, num_runs=2)
     after = run(lambda q: q if len(q) == 3 else "", [answered], tasks(30), small, num_runs=2)
     assert st.RegressionDetector().compare_with_specs(before, after).should_block_ci()
+
+
+def test_the_noise_band_does_not_waive_a_suite_that_cannot_tell():
+    def check(a, b):
+        a, b = (st.TrialBatch.from_scores({n: [s] for n, s in enumerate(own)}) for own in (a, b))
+        return st.RegressionDetector().compare_with_specs(a, b, spec(), spec(memory=2048))
+
+    unclear = check([0.0, 1.0] * 4, [1.0, 0.0] * 4)
+    assert (unclear.comparison.delta, unclear.exit_code, unclear.within_noise_band) == (0, 2, False)
+    assert "cannot rule out a drop of 0.06" in str(unclear)
+    assert check([1.0] * 8, [1.0] * 8).exit_code == 2
+    small = check([1.0] * 300, [0.0] * 6 + [1.0] * 294)
+    assert (small.comparison.verdict, small.exit_code) == ("inconclusive", 0)
