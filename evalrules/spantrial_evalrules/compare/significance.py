@@ -17,7 +17,7 @@ from spantrial_evalrules.compare.score_faults import flattered, mostly_late, not
 from spantrial_evalrules.compare.series import Series
 from spantrial_evalrules.compare.unpaired import Unpaired, unpaired
 from spantrial_evalrules.durations import duration_text
-from spantrial_evalrules.report.results import Segment, Design, Significance, Unit
+from spantrial_evalrules.report.results import Design, Segment, Significance, Unit
 from spantrial_evalrules.report.wording import Figures
 from spantrial_evalrules.stats.arrays import Bools, mean
 from spantrial_evalrules.stats.decision import (

@@ -154,6 +154,8 @@ def _decorate(function: Any, kind: str, name: str | None, own: TraceScope | None
     traced: Any = _wrap(target := _TracedFunction(function, kind, name, own))
     if kind in replay_hook.KINDS:
         traced.tool_name = target.name
+        if replay_hook.turns:
+            replay_hook.decorated_meanwhile.add(target.name)
     return traced
 
 

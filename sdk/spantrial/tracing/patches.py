@@ -38,6 +38,13 @@ def wrap(owner: object, name: str, wrapper: Callable[..., Any]) -> None:
     replace(owner, name, wrapped)
 
 
+def wrap_once(owner: type, name: str, wrapper: Callable[..., Any]) -> None:
+    """As `wrap`, for a patch that each replay asks for again."""
+    if not getattr(getattr(owner, name), "is_wrapped_once", False):
+        wrap(owner, name, wrapper)
+        getattr(owner, name).is_wrapped_once = True
+
+
 def when_imported(module: str, patch: Callable[[ModuleType], object]) -> None:
     """Importing each library just to patch it would take seconds."""
     _waiting.setdefault(module, []).append(patch)

@@ -11,6 +11,8 @@ from typing import Annotated
 from uuid import uuid4
 
 import pytest
+from opentelemetry import trace
+from opentelemetry.sdk.trace import TracerProvider
 
 import spantrial as st
 from spantrial.trials.recorded import turns_from
@@ -410,3 +412,46 @@ def test_the_opening_says_what_a_replay_left_out_or_did_not_fix():
     useless = st.evals.replay(base, slow, "v3", trace_ids=failed)
     assert "v3 fixes nothing" in str(useless).splitlines()[1]
     assert useless.comparison.rises == []
+
+
+@pytest.mark.parametrize(("result", "metadata"), [({"error": "no"}, {}), ("no", {"failed": {"solved": ""}})])
+def test_the_suggested_stub_does_not_repeat_the_failure(result, metadata):
+    call = {"tool": "refund", "arguments": {"order": "1", "method": "card"}, "result": result}
+    turns = turns_from([{"user": "1", "calls": [call]}])
+    task = st.Task(task_id="1", input_data="1", recorded_turns=turns, metadata=metadata)
+    batch = asyncio.run(st.EvaluationRunner(by_gift_card, [solved]).run([task]))
+    assert batch.provenance.stubs_to_write == {"refund": "lambda order, method=None: ..."}
+    pasted = {"refund": eval(batch.provenance.stubs_to_write["refund"])}
+    batch = asyncio.run(st.EvaluationRunner(by_gift_card, [solved], stubs=pasted).run([task]))
+    assert batch.gradable_count == 0 and "in place of an answer" in batch.trials[0].error_message
+
+
+@pytest.mark.parametrize("whose", ["nobody's", "ours", "the app's"])
+@pytest.mark.parametrize(
+    ("name", "attributes"),
+    [("execute_tool pay", {}), ("run", {"openinference.span.kind": "TOOL", "tool.name": "pay"})],
+)
+def test_any_frameworks_undecorated_tool_is_stopped_as_its_span_starts(whose, name, attributes):
+    st.init(agent_name="shop", instrument=whose == "ours")
+    tracer = (TracerProvider() if whose == "the app's" else trace).get_tracer("some_framework")
+
+    def pay():
+        real_calls.append("pay")
+
+    def through_framework(tool, decorate=lambda tool: tool):
+        def agent(message):
+            ready = decorate(tool)
+            with suppress(Exception), tracer.start_as_current_span(name, attributes=attributes):
+                ready()
+            return "refunded"
+
+        return agent
+
+    [refused] = trials(through_framework(pay))
+    assert real_calls == [] and "pay has no @st.tool" in refused.error_message
+    for decorated in through_framework(st.tool(pay)), through_framework(pay, st.tool):
+        [stubbed] = trials(decorated, stubs={"pay": "paid"})
+        assert real_calls == [] and stubbed.error_message is None
+    trials(through_framework(pay), allow=["pay"])
+    through_framework(pay)("after the replay")
+    assert real_calls == ["pay", "pay"]

@@ -111,7 +111,7 @@ def test_the_file_plays_elsewhere_with_no_store_and_judges_the_fix(app, tmp_path
     unsure = command(*play, "shop_app.py:fixed", "--baseline", "bad.json")
     [line] = [line.strip() for line in unsure.stdout.splitlines() if line.strip().startswith("stubs=")]
     assert (unsure.exit_code, "10 trials had no sound answer" in unsure.stdout) == (2, True)
-    Path("stubs.py").write_text(line.replace("declined", "done"))
+    Path("stubs.py").write_text(line.replace("...", "'done'"))
     assert command(*play, "shop_app.py:fixed", "--baseline", "bad.json", "--stubs", "stubs.py").exit_code == 0
     Path("evals/refunds.yaml").write_text(text + "stubs:\n  refund: done\n")
     assert command(*play, "shop_app.py:fixed", "--baseline", "bad.json").exit_code == 0

@@ -44,6 +44,7 @@ class ReplayTurn(Protocol):
 
 used = False  # until the first replay, tool calls check only this flag
 turns: list[ReplayTurn] = []  # those under way
+decorated_meanwhile: set[str] = set()  # tools that an agent decorates, or imports, as it is played
 _replays = 0
 _lock = threading.Lock()
 
@@ -100,3 +101,5 @@ def replaying() -> Iterator[None]:
     finally:
         with _lock:
             _replays -= 1
+            if not _replays:
+                decorated_meanwhile.clear()

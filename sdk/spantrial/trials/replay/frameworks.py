@@ -11,6 +11,7 @@ from typing import Any
 from spantrial.tracing import patches
 from spantrial.tracing.context import replay_hook
 from spantrial.tracing.decorators import stand_in
+from spantrial.trials.replay import tool_spans
 from spantrial.trials.replay.turn import Turn
 
 # What LangChain gives a tool besides the model's arguments.
@@ -23,6 +24,7 @@ def no_real_tools() -> Iterator[None]:
     patches.when_imported("langchain_core.tools.base", _guard_langchain)
     patches.when_imported("agents.agent", _guard_openai_agents)
     patches.when_imported("pydantic_ai.toolsets.function", _guard_pydantic_ai)
+    tool_spans.patch()
     with replay_hook.replaying():
         yield
 
@@ -48,15 +50,9 @@ def _answered(name: str, is_async: bool) -> Callable[..., Any]:
     return stand_in(name, refuse_async if is_async else refuse)
 
 
-def _wrap_once(owner: type, method: str, wrapper: Callable[..., Any]) -> None:
-    if not getattr(getattr(owner, method), "guards_replays", False):
-        patches.wrap(owner, method, wrapper)
-        getattr(owner, method).guards_replays = True
-
-
 def _guard_langchain(module: ModuleType) -> None:
-    _wrap_once(module.BaseTool, "run", lambda run, own, *a, **k: run(_langchain_tool(own), *a, **k))
-    _wrap_once(module.BaseTool, "arun", _run_langchain_async)
+    patches.wrap_once(module.BaseTool, "run", lambda run, own, *a, **k: run(_langchain_tool(own), *a, **k))
+    patches.wrap_once(module.BaseTool, "arun", _run_langchain_async)
 
 
 async def _run_langchain_async(run: Callable[..., Any], own: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -84,7 +80,7 @@ def _langchain_tool(own: Any) -> Any:
 
 
 def _guard_pydantic_ai(module: ModuleType) -> None:
-    _wrap_once(module.FunctionToolset, "call_tool", _call_pydantic_ai_tool)
+    patches.wrap_once(module.FunctionToolset, "call_tool", _call_pydantic_ai_tool)
 
 
 async def _call_pydantic_ai_tool(
@@ -97,7 +93,7 @@ async def _call_pydantic_ai_tool(
 
 
 def _guard_openai_agents(module: ModuleType) -> None:
-    _wrap_once(module.Agent, "get_all_tools", _openai_tools)
+    patches.wrap_once(module.Agent, "get_all_tools", _openai_tools)
 
 
 async def _openai_tools(get: Callable[..., Any], /, *args: Any, **kwargs: Any) -> list[Any]:

@@ -37,6 +37,7 @@ class Scripts:
         self._client, self._run = client, run
         rows = client.call(read_members, run.id).to_pylist()
         self.members = {row["trace_id"]: row["case_id"] if row["declared"] else None for row in rows}
+        self._failed = set(client.call(read_verdicts, run.id, False)["trace_id"].to_pylist())
         self._one_of_each = list({row["conversation_key"]: row["trace_id"] for row in rows}.values())
         self.turns = self.altered_inputs = self.unplayable = 0  # known once it is checked
 
@@ -54,10 +55,9 @@ class Scripts:
     def check(self, candidate: Candidate, tools: Tools) -> None:
         """Refuse unless `candidate` fits every turn, and `tools` can stand in for every recorded tool."""
         self.unplayable = len(self._one_of_each)
-        failed = set(self._client.call(read_verdicts, self._run.id, False)["trace_id"].to_pylist())
         for script in (script for page in self.pages() for script in page):
             self.unplayable -= 1
-            tools.learn(script.turns, failed.isdisjoint(trace.trace_id for trace in script.traces))
+            tools.learn(script.turns, self._any_failed(script.traces))
             for trace, turn in zip(script.traces, script.turns, strict=True):
                 candidate.call_for(turn, "", [])
                 root = root_of(trace)
@@ -70,8 +70,11 @@ class Scripts:
         tools.refuse_undecorated(candidate)
 
     def find_examples(self, tools: Tools) -> None:
-        """Look in the agent's other traffic for a result of each unanswered tool that these never called."""
+        """Look in the agent's other traffic for a result of each unanswered tool that has no example."""
         for name in tools.unanswered.keys() - tools.examples.keys():
             if trace_ids := self._client.call(traces_that_call, name, self._run.agent_id):
-                for _, turns in read_recordings(self._client, trace_ids):
-                    tools.learn(turns)
+                for traces, turns in read_recordings(self._client, trace_ids):
+                    tools.learn(turns, self._any_failed(traces))
+
+    def _any_failed(self, traces: Sequence[Trace]) -> bool:
+        return any(trace.trace_id in self._failed or trace.outcome is False for trace in traces)

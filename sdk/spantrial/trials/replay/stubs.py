@@ -6,10 +6,11 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from typing import Any
 
-from spantrial.tracing.capture.values import parse_structure, snapshot
+from spantrial.tracing.capture.values import dumps, parse_structure, snapshot
 from spantrial.trials.recorded import RecordedTurn
 from spantrial.trials.replay.values import Unusable, as_result_of, is_async, rebuilt, result_hint, yields
 from spantrial_evalrules.errors import InvalidInput
+from spantrial_evalrules.rules.steps import ERROR_RESULT
 from spantrial_evalrules.userfiles import FilePath
 
 LONGEST_EXAMPLE = 2_000  # characters of a recorded result in a stub to write
@@ -17,6 +18,7 @@ HOW_TO_STUB = (
     "# These answers are only examples, so make them what the tools would say now.\n"
     "# Pass the line as an argument in Python, or save it as stubs.py and add --stubs stubs.py"
 )
+FILL_IN = "# Replace each ... with an answer; no good result of that tool was recorded.\n"
 RECEIVERS = ("self", "cls")
 
 ToolRef = str | Callable[..., object]  # a tool, or its name
@@ -62,33 +64,44 @@ def stub_call(
         raise Unusable(f"does not take the tool's arguments ({mismatch})") from None
     if inspect.iscoroutinefunction(stub):
         return lambda: _awaited(stub(*args, **kwargs), function)
-    return lambda: _in_its_manner(stub(*args, **kwargs), function)
+    return lambda: _in_its_manner(_filled_in(stub(*args, **kwargs)), function)
+
+
+def _filled_in(answer: Any) -> Any:
+    if answer is ...:
+        raise Unusable("still has ... in place of an answer")
+    return answer
 
 
 def examples_in(turns: Iterable[RecordedTurn]) -> dict[str, Any]:
-    """A result that each tool really gave."""
+    """A result that each tool really gave, and that is no error."""
     return {
         call.tool: (call.form == "text" and parse_structure(str(call.result))) or call.result
         for turn in turns
         for call in turn.calls
-        if not (call.error or call.unusable)
+        if not (call.error or call.unusable or _is_error(call.result))
     }
 
 
+def _is_error(result: Any) -> bool:
+    return bool(ERROR_RESULT.match(result if isinstance(result, str) else dumps(result)))
+
+
 def stub_to_write(function: Callable[..., Any], example: Any) -> str:
-    """The source of a stub for `function` that always answers `example`."""
+    """The source of a stub for `function` that always answers `example`, or `...` if there is none."""
     parameters = [
         each.replace(annotation=each.empty, default=each.empty if each.default is each.empty else None)
         for each in _parameters(function)[_takes_receiver(function) :]
     ]
-    answer = [] if example is None and yields(function) else snapshot(example, LONGEST_EXAMPLE)
-    return f"lambda {str(inspect.Signature(parameters))[1:-1]}".rstrip() + f": {answer!r}"
+    answer = "..." if example is ... else repr(snapshot(example, LONGEST_EXAMPLE))
+    return f"lambda {str(inspect.Signature(parameters))[1:-1]}".rstrip() + f": {answer}"
 
 
 def stubs_line(sources: Mapping[str, str]) -> str | None:
     """Advice with one line of code, which is both a keyword argument and a whole file of stubs."""
     entries = ", ".join(f"{name!r}: {source}" for name, source in sorted(sources.items()))
-    return f"{HOW_TO_STUB}\nstubs={{{entries}}}" if sources else None
+    blanks = FILL_IN * any(source.endswith(": ...") for source in sources.values())
+    return f"{blanks}{HOW_TO_STUB}\nstubs={{{entries}}}" if sources else None
 
 
 async def _awaited(answer: Any, function: Callable[..., Any]) -> Any:

@@ -53,10 +53,10 @@ class SuitePlayer:
         self._adapter, self._tools, self._user = adapter, tools, user
         recorded = [task.recorded_turns for task in tasks if task.recorded_turns]
         self._candidate = Candidate(adapter.fn) if recorded and type(adapter) is SimpleAdapter else None
-        for turns in recorded:
-            tools.learn(turns)
+        for task in tasks:
+            tools.learn(task.recorded_turns or (), failed=bool(task.metadata.get("failed")))
             if self._candidate:
-                for turn in turns:
+                for turn in task.recorded_turns or ():
                     self._candidate.call_for(turn, "", [])
         called = {call.tool for turns in recorded for turn in turns for call in turn.calls}
         if isinstance(adapter, HTTPAdapter) and (real := sorted({*called, *tools.stubs} - tools.allowed)):

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from spantrial.tracing.context import replay_hook
 from spantrial.trials.recorded import RecordedTurn
 from spantrial.trials.references import load_stubs
 from spantrial.trials.replay.reach import out_of_reach
@@ -23,24 +24,37 @@ class Tools:
         self.examples: dict[str, Any] = {}  # a recorded result of each tool
         self.unanswered: dict[str, Callable[..., Any]] = {}  # the tools that need a stub, by name
         self._undecorated: set[str] = set()
+        self._agent: object = None
+        self._reachable: dict[str, bool] = {}  # whether it can get at a decorated tool of each name
 
-    def learn(self, turns: Sequence[RecordedTurn], went_well: bool = False) -> None:
-        """Take note of the tools in `turns`. Those that `went_well` give better examples."""
-        found = examples_in(turns)
-        self.examples = self.examples | found if went_well else found | self.examples
+    def learn(self, turns: Sequence[RecordedTurn], failed: bool) -> None:
+        """Take note of the tools in `turns`. If they `failed`, a result may be the fault itself."""
+        if not failed:
+            self.examples |= examples_in(turns)
         self.wrappers.update(name for turn in turns for name in turn.wrappers)
         self._undecorated.update(name for turn in turns for name in turn.undecorated)
 
     @property
     def stubs_to_write(self) -> dict[str, str]:
         """Their source, by tool."""
-        return {name: stub_to_write(tool, self.examples.get(name)) for name, tool in self.unanswered.items()}
+        return {
+            name: stub_to_write(tool, self.examples.get(name, ...)) for name, tool in self.unanswered.items()
+        }
 
     def refuse_undecorated(self, agent: object) -> None:
         """Refuse to start if a recorded tool of `agent` could not be kept from running."""
+        self._agent = agent
         if names := sorted(out_of_reach(agent, self._undecorated - self.allowed)):
             raise InvalidInput(
                 f"The recording calls {listing(names)} through another library, so playing it would run "
                 "that for real; put @st.tool on the function that this agent calls, "
                 "or name it in allow= (--allow)."
             )
+
+    def is_answered_within(self, name: str) -> bool:
+        """Whether a framework's tool of this name leads to a decorated one."""
+        if name in self.wrappers or name in replay_hook.decorated_meanwhile:
+            return True
+        if name not in self._reachable:
+            self._reachable[name] = not out_of_reach(self._agent, [name])
+        return self._reachable[name]

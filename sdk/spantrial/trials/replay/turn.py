@@ -62,10 +62,10 @@ class Turn:
         if name in self.tools.stubs:
             try:
                 give = stub_call(self.tools.stubs[name], tool.function, args, kwargs)
+                self._diverge(f"{name} was answered by its stub")
+                return give()
             except Unusable as fault:
                 self._refuse(f"the stub of {name} {fault}")
-            self._diverge(f"{name} was answered by its stub")
-            return give()
         if name not in self.tools.allowed:
             self.tools.unanswered.setdefault(name, tool.function)
         self.permit(name, why)
