@@ -32,6 +32,7 @@ _HOST = re.compile(r"\[([^\]]*)\](?::\d*)?|([^:]*)(?::\d*)?")
 _SITE = re.compile(r"^https?://[^/]*")
 # No public DNS can point these at this machine, which is how a page would rebind its own name.
 _LOCAL_SUFFIXES = (".localhost", ".docker.internal")
+_PROXY_HEADERS = ("forwarded", "x-forwarded-", "x-real-ip", "via")
 
 
 class Role(Flag):
@@ -146,6 +147,12 @@ class AccessMiddleware:
             scope["scheme"] = "https"
         try:
             self._check_origin(headers)
+            if not self._keys.required and path != "/healthz" and _is_proxied(scope, headers):
+                raise Refusal(
+                    403,
+                    "Without a key this collector answers no proxy, which would open every trace to its "
+                    "visitors. This request had a proxy's header or was HTTP/1.0; set SPANTRIAL_API_KEY.",
+                )
             scope[_ROLE] = self._keys.logins.role_of(HTTPConnection(scope))
             if path not in OPEN_PATHS:
                 key = key_in(headers.get("authorization", ""))
@@ -181,6 +188,11 @@ def _to_login(scope: Scope) -> Response:
     if scope["method"] != "GET":
         path, _, query = _SITE.sub("", Headers(scope=scope).get("referer", "/")).partition("?")
     return RedirectResponse("/login?" + urlencode({"next": f"{path}?{query}" if query else path}), 303)
+
+
+def _is_proxied(scope: Scope, headers: Headers) -> bool:
+    """A bare `proxy_pass` in nginx adds no header and names the upstream as Host, but speaks HTTP/1.0."""
+    return scope["http_version"] == "1.0" or any(name.startswith(_PROXY_HEADERS) for name in headers)
 
 
 def _is_local(host: str) -> bool:

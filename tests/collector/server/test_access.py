@@ -1,4 +1,8 @@
+import re
+import ssl
 from base64 import b64encode
+from urllib.error import HTTPError
+from urllib.request import urlopen
 
 import grpc
 import pytest
@@ -8,7 +12,7 @@ from spantrial.errors import SpantrialError, Unavailable
 from testkit.collector import Collector, spantrial
 from tests.support.otlp import agent_trace, request
 from tests.support.sending import JSON, export_over_grpc, get, post, value
-from tests.support.tls import certificate
+from tests.support.tls import certificate, nginx
 
 BODY = request(agent_trace())
 KEYS = "--api-key", "full-key", "--ingest-key", "ingest-key"
@@ -63,6 +67,18 @@ def test_a_page_of_another_origin_can_neither_read_nor_post(shared):
     for host in f"localhost:{shared.port}", "[::1]:4318":
         reply = ask(shared, host=host, origin=f"http://{host}")
         assert reply.status == 200 and "access-control-allow-origin" not in reply.headers
+
+
+def test_without_a_key_no_proxy_is_answered(shared, tmp_path):
+    for header in "x-forwarded-for", "x-forwarded-proto", "forwarded", "x-real-ip", "via":
+        assert ask(shared, **{header: "any"}).status == 403
+    assert get(shared, "/healthz", via="any").status == 200
+    with nginx(
+        tmp_path, shared.url, lambda text: re.sub("proxy_(set_header|http_version) .*", "", text)
+    ) as url:
+        trusted = ssl.create_default_context(cafile=tmp_path / "cert.pem")
+        with pytest.raises(HTTPError, match="403"):
+            urlopen(f"{url}/runs", context=trusted)
 
 
 def test_tls(data_dir, tmp_path, monkeypatch):
