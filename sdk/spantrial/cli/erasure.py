@@ -8,9 +8,11 @@ from itertools import product
 from spantrial import target
 from spantrial.client import service
 from spantrial.progress import progress_bar
+from spantrial.tracing.capture import folder_key
 from spantrial.tracing.capture.privacy import Privacy
+from spantrial.tracing.capture.values import valid_text
 from spantrial_collector.evaluation.runs.scope import parse_time
-from spantrial_collector.ingest.pseudonyms import PSEUDONYM_PREFIX
+from spantrial_collector.ingest.pseudonyms import PSEUDONYM_PREFIX, prefix_of, pseudonym
 from spantrial_collector.store.pruning.operations import (
     Choice,
     Pruned,
@@ -26,7 +28,9 @@ def erase(
     """Raises, after `report`, if traces may have been missed. Returns a caution, if there is one."""
     privacy = Privacy(capture_content=True, hook=None, personal=True, hash_key=hash_key)
     given = {"user": choice.user, "session": choice.session}
-    names = {kind: _names(name, privacy) for kind, name in given.items() if name is not None}
+    of_folder = folder_key.read(target.current().data_dir)
+    keys = [key.encode() for key in dict.fromkeys([hash_key, of_folder]) if key]
+    names = {kind: _names(name, keys) for kind, name in given.items() if name is not None}
     choices = [
         replace(choice, user=user, session=session)
         for user, session in product(names.get("user", [None]), names.get("session", [None]))
@@ -40,13 +44,14 @@ def erase(
     )
     report(pruned)
 
-    counts = service().call(count_pseudonyms)
+    counts = service().call(count_pseudonyms, of_folder and prefix_of(of_folder.encode()))
     masked = [
         kind for kind, (name, *_) in names.items() if counts[kind] and not name.startswith(PSEUDONYM_PREFIX)
     ]
     advice = "".join(
         f" {counts[kind]:,} of the store's {kind} ids are pseudonyms, found only with st.init's hash_key "
-        "(--hash-key, or SPANTRIAL_HASH_KEY); where none was set, erase by the pseudonym itself."
+        "(--hash-key, or SPANTRIAL_HASH_KEY); where none was set, it is the file hash_key in the app's "
+        "data folder. Or erase by the pseudonym itself."
         for kind in masked
     )
     if not (pruned.traces or pruned.scores or dry_run):
@@ -63,8 +68,8 @@ def erase(
     return advice.strip()
 
 
-def _names(name: str, privacy: Privacy) -> list[str]:
-    return [name, privacy.pseudonym(name)] if privacy.hash_key else [name]
+def _names(name: str, keys: list[bytes]) -> list[str]:
+    return [name, *(pseudonym(key, valid_text(name)) for key in keys)]
 
 
 def _erase_each(choices: list[Choice], dry_run: bool) -> list[Pruned]:

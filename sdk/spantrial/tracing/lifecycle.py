@@ -68,7 +68,8 @@ def init(
         capture_content: False records no prompts, answers, arguments or results.
         mask: Rewrites every text before it is stored or sent. Secrets are masked in any case.
         mask_pii: True masks emails, and phone, card, bank and social security numbers.
-        hash_key: A secret by which masked or unrecorded inputs can be paired across versions.
+        hash_key: A secret by which masked or unrecorded inputs can be paired across versions. It also
+            keeps a masked id's pseudonym the same on every machine; by default each data folder has a key.
         spool_limit_mb: The disk space for unsent spans, 1024 by default. Past it, new spans are dropped.
         instrument: False leaves model clients and agent frameworks alone.
         enabled: False turns tracing off.
@@ -91,6 +92,7 @@ def init(
             mask,
             switch("mask_pii", mask_pii, False),
             option("hash_key", hash_key),
+            where,
         )
         connect = options.connection(where, option("grpc_endpoint", grpc_endpoint))
         settings = Settings(
@@ -176,7 +178,7 @@ def pipeline_for_scores() -> "Pipeline | None":
 
         where = target.current()
         # The app's masks are unknown here, so no text may leave.
-        privacy = Privacy(False, None, switch("mask_pii", None, False), option("hash_key", None))
+        privacy = Privacy(False, None, switch("mask_pii", None, False), option("hash_key", None), where)
         connect = options.connection(where, option("grpc_endpoint", None))
         limit = options.spool_limit(option("spool_limit_mb", None))
         destination = Destination(Spool(where.data_dir, outbound=connect is not None), limit, connect)

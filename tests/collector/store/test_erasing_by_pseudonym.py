@@ -47,3 +47,21 @@ def test_with_no_pseudonyms_to_miss_finding_nothing_is_no_error():
     talk("plain", ADDRESS)
     result = command("prune", "--user", "zoe@example.org")
     assert result.exit_code == 0 and "no trace has user 'zoe@example.org'" in result.stderr
+
+
+def test_with_no_key_set_a_user_has_one_pseudonym_and_can_be_erased(data_dir):
+    for session in "c1", "c2":
+        talk("masked", ADDRESS, session, mask_pii=True)
+    talk("stays", "ann@example.com", "c3", mask_pii=True)
+    assert len(column("select distinct user_id from traces")) == 2
+    assert (data_dir / "hash_key").stat().st_mode & 0o077 == 0
+    assert command("prune", "--user", ADDRESS).output == "Pruned 2 traces and 2 spans.\n"
+    assert column("select input from traces") == ["stays"]
+
+    of_first_machine = (data_dir / "hash_key").rename(data_dir / "moved").read_text()
+    talk("from another machine", "ann@example.com", "c4", mask_pii=True)
+    st.flush()
+    with pytest.raises(NotFound, match="More traces may be left"):
+        command("prune", "--user", "ann@example.com")
+    command("prune", "--user", "ann@example.com", "--hash-key", of_first_machine)
+    assert column("select input from traces") == []

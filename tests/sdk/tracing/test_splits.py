@@ -153,11 +153,11 @@ def test_it_follows_the_work_into_tasks_and_processes(tracing):
 
 
 def test_a_masked_key_cannot_be_guessed_from_its_hash(caplog):
-    for options in {}, {"mask_pii": True}, *[{"mask_pii": True, "hash_key": key} for key in "aab"]:
+    for options in {}, *[{"mask_pii": True, "hash_key": key} for key in (None, None, "a", "a", "b")]:
         st.init("shop", **options)
         with st.split({"v2": 1}, key="ann@example.com"):
             answer()
-    plain, without_key, keyed, again, other = (trace["split_key"] for trace in traces())
-    assert without_key is None and "set hash_key= to record it" in caplog.text
-    assert keyed == again and len({plain, keyed, other}) == 3
+    plain, of_folder, later, keyed, again, other = (trace["split_key"] for trace in traces())
+    assert of_folder is not None and "hash_key" not in caplog.text
+    assert (of_folder, keyed) == (later, again) and len({plain, of_folder, keyed, other}) == 4
     assert {trace["agent_version"] for trace in traces()} == {"v2"}

@@ -87,13 +87,14 @@ def prune(
 
 
 @read_operation
-def count_pseudonyms(service: Service) -> dict[str, int]:
+def count_pseudonyms(service: Service, but_prefix: str | None = None) -> dict[str, int]:
     """How many users, and how many sessions, are known only by what a mask made of their id."""
     counts = (
-        f"count(distinct {name}_id) filter ({name}_id like '{PSEUDONYM_PREFIX}%') as {name}"
+        f"count(distinct {name}_id) filter ({name}_id like '{PSEUDONYM_PREFIX}%' "
+        f"and starts_with({name}_id, $known::varchar) is not true) as {name}"
         for name in ("user", "session")
     )
-    return service.database.rows(f"select {', '.join(counts)} from stored_traces")[0]
+    return service.database.rows(f"select {', '.join(counts)} from stored_traces", {"known": but_prefix})[0]
 
 
 def _give_space_back(service: Service) -> None:

@@ -8,6 +8,8 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from spantrial.target import Target
+from spantrial.tracing.capture import folder_key
 from spantrial.tracing.capture.values import dumps, parse_structure, valid_text
 from spantrial.tracing.report import warn_once
 from spantrial_collector.ingest import splits
@@ -130,14 +132,36 @@ class MaskFailed(Exception):
 
 
 class Privacy:
+    """Without `hash_key`, pseudonyms take the key of the data folder in `where`."""
+
     def __init__(
-        self, capture_content: bool, hook: Mask | None, personal: bool, hash_key: str | None
+        self,
+        capture_content: bool,
+        hook: Mask | None,
+        personal: bool,
+        hash_key: str | None,
+        where: Target | None = None,
     ) -> None:
         self.capture_content = capture_content
         self.hash_key = hash_key
         self.hook, self.personal = hook, personal
         self._secrets_only = hook is None and not personal
-        self._key = hash_key.encode() if hash_key else os.urandom(32)
+        self._where, self._own_key = where, os.urandom(32)
+        self._found_key: bytes | None = hash_key.encode() if hash_key else None
+
+    @property
+    def _key(self) -> bytes:
+        """A folder gets a key only once an id needs one."""
+        if self._found_key is None:
+            key = folder_key.read_or_make(self._where.data_dir) if self._where else None
+            self._found_key = key.encode() if key else self._own_key
+        return self._found_key
+
+    @property
+    def _key_is_shared(self) -> bool:
+        """Whether all senders to the store have it. Those to an endpoint may each have their own folder."""
+        is_local = self._where is not None and not self._where.endpoint
+        return bool(self.hash_key) or (is_local and self._key is not self._own_key)
 
     def keyed_hash(self, text: str) -> str:
         return hmac.digest(self._key, valid_text(text).encode(), "sha256").hex()
@@ -190,21 +214,21 @@ class Privacy:
         """One placeholder for every masked id would merge them all, so each gets a pseudonym."""
         if (self.name(text) if ask_hook else self.built_in(text)) == text:
             return text
-        if not self.hash_key:
+        if not self._key_is_shared:
             warn_once(
-                "pseudonym", "a masked id got a pseudonym; set hash_key= to keep it the same across runs"
+                "pseudonym", "a masked id got a pseudonym; set hash_key= to keep it the same on every machine"
             )
         return self.pseudonym(text)
 
     def split_key(self, name: str, key: str) -> str | None:
-        """A plain hash can be tested against guesses, so a key that a mask would change needs `hash_key`.
+        """A plain hash can be tested against guesses, so a key that a mask would change needs a secret.
 
-        A pseudonym of this process alone will not do, since one user would then count as several.
+        One that other senders lack will not do, since one user would then count as several.
         """
-        if self.hash_key:
-            return self.keyed_hash(f"{name}\0{key}")[: splits.KEY_DIGITS]
-        if self.name(key) == key:
+        if not self.hash_key and self.name(key) == key:
             return splits.key_hash(name, key)
+        if self._key_is_shared:
+            return self.keyed_hash(f"{name}\0{key}")[: splits.KEY_DIGITS]
         warn_once("split", "a split is not recorded, since a mask hides its key; set hash_key= to record it")
         return None
 
