@@ -269,6 +269,13 @@ def test_what_cannot_be_read_is_explained(tmp_path, content, options, message):
     assert result.exit_code == 2 and message in result.output
 
 
+def test_a_rating_is_not_taken_for_an_outcome(tmp_path):
+    (tmp_path / "a").write_text("\n".join(json.dumps({"messages": OPENAI, "stars": n}) for n in (1, 5)))
+    result = command("import", tmp_path / "a", "--field", "outcome=stars")
+    assert result.exit_code == 2 and "The outcome 5 is above 1" in result.output
+    assert st.sql("select * from traces").num_rows == 0
+
+
 def test_inspect_logs_are_runs_that_can_be_compared(either_way, tmp_path):
     worse = json.loads(gzip.decompress((LOGS / "orders.json.gz").read_bytes()))
     better = json.loads(json.dumps(worse))

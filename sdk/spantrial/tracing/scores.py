@@ -108,7 +108,7 @@ def _send(name: object, value: object, given: _Subject, comment: object, time: o
     if not (isinstance(name, str) and name.strip()):
         raise ValueError("its name, the first argument, must be text")
     number = score_number(value)
-    when = time_ns(time.astimezone().isoformat() if isinstance(time, datetime) else time)
+    when = time_ns(time)
     span = active.signal(sink, attr.SCORE, TraceScope(conversation_id=subject[1], user_id=subject[2]))
     span.set_attributes(
         {

@@ -4,6 +4,7 @@ import uuid
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 from decimal import Decimal
+from time import tzset
 
 import numpy as np
 import pytest
@@ -88,12 +89,21 @@ def test_every_spelling_of_a_trace_id_names_the_trace():
     assert set(column("select trace_id from scores where name = 'digits'")) == digits
 
 
-def test_values_and_times(tracing):
+@pytest.fixture
+def in_tokyo():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TZ", "JST-9")
+        tzset()
+        yield
+    tzset()
+
+
+def test_values_and_times(tracing, in_tokyo):
     noon = datetime(2026, 3, 1, 12, tzinfo=UTC)
     for given in np.True_, np.float32(0.5), Decimal(4), "Thumbs_Down", "👍🏽", "3", "rude":
         st.score("n", given, session_id=uuid.UUID(int=1))
     assert scores("value, label") == [*((n, None) for n in (1, 0.5, 4, 0, 1, 3)), (None, "rude")]
-    for time in noon, noon.astimezone().replace(tzinfo=None), noon.timestamp(), "2026-03-01T13:00+01:00":
+    for time in noon, noon.replace(tzinfo=None), noon.timestamp(), "2026-03-01T13:00+01:00":
         st.outcome(True, session_id="s", time=time)
     assert column("select time from scores where name = 'outcome'") == [noon] * 4
 

@@ -49,6 +49,7 @@ _ROLES = {
     "gpt": "assistant",
     "observation": "tool",
 }
+OUTCOMES_CHECKED = 200  # before any conversation with a number for its outcome is stored
 _OUTCOMES = {"true": True, "yes": True, "success": True, "false": False, "no": False, "failure": False}
 
 
@@ -71,6 +72,12 @@ class ChatReader:
         self._lengths: dict[bytes, int] = {}  # for a session's opening turns, of the line that first had them
         self._clock = time.time_ns()
         self._unused = dict(options.fields)
+        self._numeric_outcomes = 0
+
+    @property
+    def may_hold_ratings(self) -> bool:
+        """Whether its outcomes are numbers, and too few as yet to show that none is above 1."""
+        return 0 < self._numeric_outcomes < OUTCOMES_CHECKED
 
     def takes(self, record: Mapping[str, Any]) -> bool:
         return isinstance(structured(self._field(record, "messages")), list)
@@ -79,6 +86,8 @@ class ChatReader:
         batch = Batch()
         try:
             batch.spans = list(self._spans(record))
+        except InvalidInput:
+            raise
         except WRONG_SHAPE as error:
             reject(batch, explained(error))
         return batch
@@ -104,7 +113,8 @@ class ChatReader:
             return as_name(self._field(record, name))
 
         system, turns = _turns(structured(self._field(record, "messages")), record.get("system"))
-        outcome = _outcome(self._field(record, "outcome"))
+        outcome = _outcome(given := self._field(record, "outcome"))
+        self._numeric_outcomes += type(decoded(given) if isinstance(given, str) else given) in (int, float)
         if not turns and outcome is None:
             raise Rejected("a conversation has no message from the user; expected `role` and `content`")
         shared = {
@@ -145,13 +155,18 @@ class ChatReader:
 
 
 def _outcome(value: Any) -> bool | None:
-    """A number, such as a reward, is a success from 1 up."""
+    """A number, such as a reward, is a success at 1."""
     if value is None or value == "":
         return None
     value = _OUTCOMES.get(value.strip().lower(), decoded(value)) if isinstance(value, str) else value
     if not isinstance(value, int | float):
         raise Rejected(f"the outcome {str(value)[:40]!r} is neither true, false nor a number")
-    return value >= 1
+    if value > 1:  # the whole file is refused, or a rating's lowest value would be kept as a success
+        raise InvalidInput(
+            f"The outcome {value} is above 1, so it may be a rating. Make it true or false, or import "
+            "the ratings with `spantrial scores import` and give st.rules.Score a threshold."
+        )
+    return value == 1
 
 
 def _turns(items: list[Any], system_prompt: Any) -> tuple[list[Message], list[_Turn]]:

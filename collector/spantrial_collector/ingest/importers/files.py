@@ -42,7 +42,13 @@ def read_file(path: str | os.PathLike[str], options: ImportOptions = _NO_OPTIONS
             if file.peek(4).startswith(_ZIP):
                 yield from inspect_ai.read_archive(file, options)
             else:
-                yield from _read(file, documents)
+                held = []
+                for batch in _read(file, documents):
+                    held.append(batch)
+                    if not documents.chat.may_hold_ratings:
+                        yield from held
+                        held.clear()
+                yield from held
         documents.chat.check_fields()
     except (OSError, EOFError, zlib.error) as error:
         raise InvalidInput(f"Cannot read {path}: {getattr(error, 'strerror', None) or error}.") from None
