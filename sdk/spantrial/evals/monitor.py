@@ -1,5 +1,6 @@
 """Watching production: monitors, and drift between versions."""
 
+import logging
 import time
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import closing
@@ -17,6 +18,7 @@ from spantrial_collector.evaluation.monitors import drift as drift_operations
 from spantrial_collector.evaluation.monitors import operations
 from spantrial_collector.evaluation.monitors.alerts import send_alerts
 from spantrial_collector.evaluation.monitors.models import Monitor, TriggerMode
+from spantrial_collector.evaluation.monitors.status import NO_ALERTS
 from spantrial_collector.evaluation.runs.engine import Worker
 from spantrial_collector.evaluation.runs.lifecycle import get_run
 from spantrial_collector.evaluation.runs.models import Run
@@ -32,6 +34,8 @@ COLLECTOR_WAIT_SECONDS = 10.0  # after which drift answers from what has been sc
 POLL_SECONDS = 0.1
 
 MonitorRef = str | Monitor  # a monitor or its name
+
+_log = logging.getLogger("spantrial")
 
 
 def attach(
@@ -71,7 +75,7 @@ def attach(
     """
     with service().hold() as held:
         specs, _ = gather_rules(held, zero_configs if zero_configs or rules else ZERO_CONFIGS, rules, judge)
-        return held.call(
+        attached = held.call(
             operations.attach_monitor,
             agent_id,
             specs,
@@ -85,6 +89,9 @@ def attach(
             webhook=webhook,
             guards=None if guards is None else Options(guards=guards).guards,
         )
+    if NO_ALERTS in attached.why:  # an app that attaches as it starts prints no result
+        _log.warning("Monitor %s has a webhook. %s", attached.name, NO_ALERTS)
+    return attached
 
 
 def edit_monitor(

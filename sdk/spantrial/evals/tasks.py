@@ -12,7 +12,7 @@ from spantrial.evals.selection import Traces, chosen_ids, members_among, run_of
 from spantrial.stored_runs import RunRef
 from spantrial.tracing.lifecycle import privacy_with
 from spantrial.trials.eval_sets import EvalSet
-from spantrial.trials.recorded import RecordedTurn, opening_turn
+from spantrial.trials.recorded import RecordedTurn, as_data, opening_turn
 from spantrial.trials.replay.from_traces import CONVERSATIONS_AT_ONCE, is_playable, read_recordings
 from spantrial.trials.saved_conversations import as_task
 from spantrial.trials.saved_rules import CannotSave, as_grader
@@ -21,6 +21,8 @@ from spantrial_collector.evaluation.runs.conversations import traces_in_context
 from spantrial_collector.evaluation.runs.models import Run
 from spantrial_collector.evaluation.runs.results import read_verdicts
 from spantrial_collector.ingest import attributes as attr
+from spantrial_collector.ingest.personal import mask_personal
+from spantrial_collector.ingest.stored_text import each_text
 from spantrial_evalrules.errors import InvalidInput
 from spantrial_evalrules.judge import JudgeLike
 from spantrial_evalrules.report.wording import counted
@@ -110,7 +112,19 @@ def to_tasks(
     )
     if path is not None:
         suite.save(path)
+        if mask_pii is None and (exposed := sum(map(_has_personal_data, suite.tasks))):
+            _log.warning(
+                "%s holds an email address, a phone number or the like in %s, and erasing a user does not "
+                "reach it. Before you commit it, save it again with --mask-pii (mask_pii=True).",
+                path,
+                counted(exposed, "task"),
+            )
     return suite
+
+
+def _has_personal_data(task: Task) -> bool:
+    content = [task.metadata, *map(as_data, task.recorded_turns or ())]
+    return bool(each_text(content, mask_personal) != content)
 
 
 def _failures(run: Run, flips_from: RunRef | None, rule: str | None) -> tuple[Failures, dict[str, str]]:

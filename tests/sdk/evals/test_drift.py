@@ -162,3 +162,10 @@ def test_the_commands(tmp_path):
     drifted = spantrial("drift", AGENT, "--rules", rules, "--format", "json")
     assert (drifted.returncode, json.loads(drifted.stdout)["drift"]) == (1, "worse")
     assert json.loads(spantrial("monitors", "list", "--format", "json").stdout)[0]["scored"] == 599
+
+
+def test_a_webhook_that_no_collector_would_call_is_pointed_out(caplog):
+    assert "No alert will come" not in str(st.evals.attach(AGENT))
+    with Webhook() as hook:
+        assert "No alert will come" in str(st.evals.attach(AGENT, webhook=hook.url))
+    assert "start `spantrial serve`" in caplog.text

@@ -108,3 +108,26 @@ def test_an_edit_to_a_file_that_the_agent_imports_is_refused(tmp_path, monkeypat
     (tmp_path / "late_prompts.py").write_text("PROMPT = 'two'")
     with pytest.raises(InvalidInput, match=r"changed: late_prompts\.py"):
         run(agent, checkpoint_path=tmp_path / "checkpoint.jsonl")
+
+
+def test_an_edited_prompt_file_is_refused_and_the_agents_own_log_is_not(tmp_path, monkeypatch):
+    (tmp_path / "texts").mkdir()
+    (prompt := tmp_path / "texts" / "system.md").write_text("one")
+    (tmp_path / "log.txt").write_text("")
+    (tmp_path / "reads_prompt.py").write_text(
+        "from pathlib import Path\nhere = Path(__file__).parent\n"
+        "PROMPT, LOG = (here / 'texts' / 'system.md').read_text(), here / 'log.txt'"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    log = __import__("reads_prompt").LOG
+
+    def agent(question):
+        log.write_text(question)
+        if question == "q3":
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        run(agent, max_concurrency=1, checkpoint_path=tmp_path / "checkpoint.jsonl")
+    prompt.write_text("two")
+    with pytest.raises(InvalidInput, match=r"changed: system\.md\)"):
+        run(agent, checkpoint_path=tmp_path / "checkpoint.jsonl")

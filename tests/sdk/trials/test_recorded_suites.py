@@ -138,8 +138,11 @@ def test_rules_that_cannot_be_graders_are_named_with_the_reason(app, caplog):
     assert "never is not saved as a grader: a SQL rule" in caplog.text
 
 
-def test_the_masks_apply_and_the_masked_file_still_plays(app):
+def test_the_masks_apply_and_the_masked_file_still_plays(app, caplog):
     done = command("tasks", "t.yaml", "--agent", "shop", "--rules", "shop_app.py", "--mask-pii")
+    st.evals.to_tasks(st.evals.list()[0], "clear.json")
+    [warning] = [message for message in caplog.messages if "--mask-pii" in message]
+    assert warning.startswith("clear.json holds an email address, a phone number or the like in 10 tasks")
     assert (done.exit_code, "example.com" in Path("t.yaml").read_text()) == (0, False)
     batch = asyncio.run(st.EvaluationRunner(app.bad).run(st.EvalSet.load("t.yaml")))
     assert (batch.gradable_count, app.real_calls) == (12, [])

@@ -13,6 +13,10 @@ from spantrial_evalrules.report.wording import counted
 
 LATEST_TRACES = 1_000
 REASON_SHOWN = 200
+NO_ALERTS = (
+    "No alert will come by itself until a collector scores this monitor: start `spantrial serve`, "
+    "with --rules if the monitor has Python rules."
+)
 
 
 def describe(service: Service, monitor: Stored) -> Monitor:
@@ -20,6 +24,8 @@ def describe(service: Service, monitor: Stored) -> Monitor:
     paused = sum(row.pop("paused") for row in rows)
     seen, sampled, scored = (sum(row[key] for row in rows) for key in ("seen", "sampled", "scored"))
     why = [*obstacles(service, monitor), *_silent_rules(service, monitor)]
+    if monitor.webhook and not scores_here(service, monitor):
+        why.append(NO_ALERTS)
     if undrawn := seen - sampled - paused:
         why.append(f"{counted(undrawn, 'trace')} skipped: outside the sample.")
     if paused:
