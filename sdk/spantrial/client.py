@@ -7,7 +7,7 @@ from spantrial import target
 from spantrial.progress import progress_bar
 from spantrial_collector.client.connection import connect
 from spantrial_collector.store.service import Client
-from spantrial_evalrules.errors import InvalidInput
+from spantrial_evalrules.errors import InvalidInput, NotFound
 
 
 def service() -> Client:
@@ -26,4 +26,14 @@ def refuse_archive(what: str) -> None:
     if target.current().archive:
         raise InvalidInput(
             f"Only collectors write to an archive; {what} without SPANTRIAL_ARCHIVE or --archive."
+        )
+
+
+def refuse_missing_folder() -> None:
+    """For work that would seem to succeed on a new, empty store in the wrong folder."""
+    chosen = target.current()
+    if not (chosen.endpoint or chosen.archive or chosen.data_dir.exists()):
+        raise NotFound(
+            f"There is no data folder {chosen.data_dir}; run this where the agent ran, "
+            "or name the place with --data-dir or --endpoint."
         )

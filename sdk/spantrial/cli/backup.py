@@ -16,8 +16,9 @@ def command(file: Path) -> None:
     FILE gets spans, runs, verdicts, labels and monitors, as they were at one moment. `spantrial restore`
     reads it. The store's own disk needs room for a copy meanwhile.
     """
-    from spantrial.client import service
+    from spantrial.client import refuse_missing_folder, service
     from spantrial_collector.store.backup import write_backup
 
+    refuse_missing_folder()
     write_backup(service(), path := file.expanduser())
     click.echo(f"Wrote {file}: {path.stat().st_size / 1e6:,.1f} MB.")

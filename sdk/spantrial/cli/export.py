@@ -29,8 +29,9 @@ def command(path: Path, file_format: str | None, tables: list[str], where: str |
     NAME.duckdb           every table, for your own tools
     NAME.jsonl, .pb       OTLP, which `spantrial import` reads back; add .gz to compress
     """
-    from spantrial.client import service
+    from spantrial.client import refuse_missing_folder, service
     from spantrial_collector.store.export.files import export
 
+    refuse_missing_folder()
     counts = export(service(), path.expanduser(), file_format, [table.lower() for table in tables], where)
     click.echo(f"Wrote {path}: {', '.join(f'{table} {count:,}' for table, count in counts.items())}.")

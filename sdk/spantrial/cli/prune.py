@@ -30,7 +30,7 @@ def command(
     no file keeps their text; that needs room for a copy of it. Only those two erase from an archive.
     An erasure that may have missed something exits 2.
     """
-    from spantrial.client import service
+    from spantrial.client import refuse_missing_folder, service
     from spantrial_collector.store.pruning.operations import Choice, Pruned, prune
 
     def report(pruned: Pruned) -> None:
@@ -43,6 +43,7 @@ def command(
 
     if older_than is None and agent is None and session is None and user is None:
         raise click.UsageError("Say what to prune: give --older-than, --agent, --session or --user.")
+    refuse_missing_folder()
     before = datetime.now(UTC) - older_than if older_than else None
     choice = Choice(before.isoformat() if before else None, agent, session, user)
     if not choice.erasing:

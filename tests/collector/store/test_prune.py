@@ -227,3 +227,11 @@ def test_a_rewrite_lets_a_read_of_several_statements_finish(service):
         assert reading.wait(20)
         assert prune(service, user=USER) == Pruned(0, 0)
     assert result.result() == [{"n": 1}]
+
+
+@pytest.mark.parametrize("arguments", [("prune", "--user", "u"), ("backup", "copy"), ("export", "copy")])
+def test_a_folder_with_no_store_is_not_taken_for_an_empty_one(arguments, data_dir, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    result = spantrial(*arguments)
+    assert result.returncode == 2 and "There is no data folder" in result.stderr
+    assert not data_dir.exists() and not (tmp_path / "copy").exists()
