@@ -13,7 +13,8 @@ limit 20
 
 -- Tools that fail
 select name, count(*) as calls, count(*) filter (status = 'error') as errors
-from spans
+from spans s
+anti join spans p on p.span_id = s.parent_span_id and p.tool_name = s.tool_name  -- a call that was traced twice
 where kind = 'tool'
 group by name
 order by errors desc, calls desc
