@@ -7,7 +7,8 @@ from (
         from steps where turn = 0 and (is_root or kind = 'agent')
     )
 )
-where strlen(detail) <= 60 and not regexp_matches(
+-- pydantic-ai keeps the answer, the model and the agent's name under keys with no prefix.
+where strlen(detail) <= 60 and subject not in ('final_result', 'model_name', 'agent_name') and not regexp_matches(
     subject,
     '^(spantrial|gen_ai|llm|input|output|openinference|traceloop|langfuse|langsmith|mlflow|logfire|ai|session|user|tag|code|thread|otel|error|exception)\.'
 )
