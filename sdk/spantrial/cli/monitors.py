@@ -127,4 +127,4 @@ def detach(monitor: str) -> None:
     from spantrial import evals
 
     evals.detach(monitor)
-    click.echo("Detached. `spantrial runs` lists its buckets.", err=True)
+    click.echo("Detached. Its runs are kept, and `spantrial runs` lists them.", err=True)

@@ -4,9 +4,10 @@ from collections.abc import Mapping, Sequence
 
 from spantrial.client import service
 from spantrial.evals import start
-from spantrial.stored_runs import completed
+from spantrial.stored_runs import completed, get
 from spantrial_collector.evaluation.runs.creation import check_scope
 from spantrial_collector.evaluation.runs.models import Run
+from spantrial_evalrules.errors import NotFound
 from spantrial_evalrules.judge import JudgeLike
 from spantrial_evalrules.rank.runs import refuse_repeats
 from spantrial_evalrules.rules import ZERO_CONFIGS, RulesLike
@@ -25,10 +26,13 @@ def evaluate_versions(
     with service().hold() as held:
         for each in scopes:  # a mistyped version must not cost the others' calls to a judge
             held.call(check_scope, each)
+    # The version alone could hide a run that the user named.
+    names = [f"{scope['agent_id']}@{version}" for version in versions]
+    if any(map(_is_monitors, names)):  # a newer run of that name would hide the monitor's for good
+        names = [f"{name}.compared" for name in names]
     runs: list[Run] = []
-    for version, each in zip(versions, scopes, strict=True):
+    for name, each in zip(names, scopes, strict=True):
         baseline = runs[0] if runs else None
-        name = f"{scope['agent_id']}@{version}"  # the version alone could hide a run that the user named
         run = start.run(
             each,
             name=name,
@@ -39,3 +43,10 @@ def evaluate_versions(
         )
         runs.append(completed(run))
     return runs
+
+
+def _is_monitors(name: str) -> bool:
+    try:
+        return get(name).kind == "monitor"
+    except NotFound:
+        return False

@@ -10,6 +10,8 @@ from spantrial_collector.store.sql_files import sql_file
 from spantrial_evalrules.errors import CHOICES_SHOWN, InvalidInput, NotFound, listing
 from spantrial_evalrules.verdict import RuleSpec
 
+RUNS_SEARCHED = 100  # for what a wrong name may have meant
+
 
 @read_operation
 def list_runs(service: Service, limit: int | None = None) -> list[Run]:
@@ -27,7 +29,13 @@ def get_run(service: Service, run_id: str) -> Run:
     """By its id, else the newest of that name."""
     for run in _runs(service, run_id, 1):
         return run
-    latest = [f"{run.id} ({run.name})" if run.name else run.id for run in list_runs(service, CHOICES_SHOWN)]
+    # A name means its newest run, so the older ones of that name are left out.
+    newest: dict[str, Run] = {}
+    for run in list_runs(service, RUNS_SEARCHED):
+        newest.setdefault(run.name or run.id, run)
+    if meant := [name for name in newest if run_id in name.split("@", 1)]:
+        raise NotFound(f"There is no run {run_id!r}; name both the agent and the version: {listing(meant)}.")
+    latest = [f"{run.id} ({run.name})" if run.name else run.id for run in newest.values()][:CHOICES_SHOWN]
     raise NotFound(f"There is no run {run_id!r}; the latest are: {listing(latest)}.")
 
 
