@@ -26,3 +26,11 @@ def listing(choices: Iterable[object]) -> str:
     names = [" ".join(str(choice).split()) for choice in choices]
     more = f" and {len(names) - CHOICES_SHOWN} more" if len(names) > CHOICES_SHOWN else ""
     return ", ".join(names[:CHOICES_SHOWN]) + more if names else "none"
+
+
+def nearest(name: str, choices: Iterable[str]) -> str | None:
+    """The one of `choices` that differs from `name` by no more than a slip, if any does."""
+    from difflib import get_close_matches  # only errors need it
+
+    spellings = {choice.casefold(): choice for choice in sorted(choices)}
+    return next((spellings[near] for near in get_close_matches(name.casefold(), spellings, 1, 0.8)), None)

@@ -1,13 +1,12 @@
 """Signs that a rule is not reading the scores that were meant for it, so that its rates would mislead."""
 
-from difflib import get_close_matches
-
 import numpy as np
 
 from spantrial_evalrules.compare.late_scores import SILENT_FROM
 from spantrial_evalrules.compare.options import RULE_METRICS, Options
 from spantrial_evalrules.compare.series import Observed, Series
 from spantrial_evalrules.durations import duration_text
+from spantrial_evalrules.errors import nearest
 from spantrial_evalrules.report.wording import counted
 from spantrial_evalrules.runs.grades import Grades
 from spantrial_evalrules.runs.table import RunTable, ScoreCounts
@@ -147,9 +146,8 @@ def _none_has_come(series: Series) -> str:
         hints.append(_CHECK_TIMES)
     if count := unmatched.get(name):
         hints.append(_check_ids(count))
-    spellings = {each.casefold(): each for each in unmatched if each != name}
-    if near := get_close_matches(name.casefold(), spellings, 1, 0.8):
-        hints.append(f"there are scores named {spellings[near[0]]}")
+    if near := nearest(name, (each for each in unmatched if each != name)):
+        hints.append(f"there are scores named {near}")
     return "; ".join([said, *(hints or ["`spantrial scores` lists those that have"])])
 
 

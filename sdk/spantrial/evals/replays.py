@@ -53,7 +53,7 @@ def replay(
         baseline: A run; a scope, which is evaluated first; or a group that `explain` found, for its
             conversations in the version under test.
         agent_fn: The candidate. It is called as the recorded agent was.
-        agent_version: Labels the candidate's traces.
+        agent_version: Labels the candidate's traces, and replaces an argument that held the recorded version.
         stubs: Answers to calls that have no recording: a function or a fixed result for each tool, or a
             Python file of them.
         user: Plays the user after the first turn: an `st.SimulatedUser`, or a function of the messages so
@@ -76,7 +76,8 @@ def replay(
     _check(agent_version, trials, concurrency, timeout)
     checked_user(user)
     scope = agent_scope(None, agent_version, spec)._replace(purpose="replay")
-    player = Player(Candidate(agent_fn), scope, Tools(stubs, allow), user, concurrency, timeout)
+    candidate = Candidate(agent_fn, scope.agent_version)
+    player = Player(candidate, scope, Tools(stubs, allow), user, concurrency, timeout)
 
     refuse_archive("replay")
     base, trace_ids = run_of(baseline, zero_configs, rules, judge), chosen_ids(baseline, trace_ids)

@@ -47,6 +47,7 @@ class RecordedTurn:
         user: The user's text.
         arguments: What the agent was called with, by name, if that was recorded.
         session_id: The conversation's id, if any arguments hold it.
+        agent_version: The version that answered, if one of the agent's arguments holds it.
         calls: Its calls of tools, in order.
         undecorated: The tools that only another library traced.
         wrappers: The tools of another library that call one with `@st.tool` and another name.
@@ -56,6 +57,7 @@ class RecordedTurn:
     user: str | None = None
     arguments: dict[str, Any] | None = None
     session_id: str | None = None
+    agent_version: str | None = None
     calls: Sequence[RecordedCall] = ()
     undecorated: Sequence[str] = ()
     wrappers: Sequence[str] = ()

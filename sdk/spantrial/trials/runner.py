@@ -131,7 +131,7 @@ class EvaluationRunner:
             with tracing.recording(), Evaluator(rules.values()) as evaluator, ExitStack() as stack:
                 player = None
                 if suite.is_recorded or self._stubs is not None:
-                    player = SuitePlayer(self.adapter, suite.tasks, tools, user)
+                    player = SuitePlayer(self.adapter, self._scope.agent_version, suite.tasks, tools, user)
                     stack.enter_context(no_real_tools())
                 batch = await _Run(self, list(rules.values()), evaluator, player).of(suite, stack)
         batch.provenance.stubs_to_write.update(tools.stubs_to_write)

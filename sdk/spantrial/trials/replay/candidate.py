@@ -2,6 +2,7 @@
 
 import copy
 import inspect
+import logging
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
@@ -15,6 +16,7 @@ from spantrial_evalrules.report.wording import shortened
 
 SESSION_NAMES = ("session_id", "conversation_id")
 PROMPT_ROLES = ("system", "developer")
+_log = logging.getLogger("spantrial")
 
 
 class Playable(Protocol):
@@ -28,13 +30,15 @@ class Playable(Protocol):
 
 
 class Candidate:
-    """The `function` under test."""
+    """The `function` under test, and the name of its `version` if it has one."""
 
-    def __init__(self, function: Callable[..., Any]) -> None:
+    def __init__(self, function: Callable[..., Any], version: str | None) -> None:
         if not callable(function):
             raise InvalidInput(f"The candidate must be a function, not a {type(function).__name__}.")
         self._function, self._signature = function, inspect.signature(function)
-        self._hints = hints_of(function)
+        self._hints, self._version = hints_of(function), version
+        self._fixed = function.keywords if isinstance(function, partial) else {}
+        self._version_arguments: set[str] = set()  # those that the log has named
         self.is_async = inspect.iscoroutinefunction(function)
 
     def call_for(self, turn: RecordedTurn, session_id: str, history: Sequence[Message]) -> Callable[[], Any]:
@@ -42,9 +46,8 @@ class Candidate:
         # Copied, since the agent may change them and they may be played again.
         arguments, parameters = copy.deepcopy(turn.arguments or {}), self._signature.parameters
         takes_any = any(p.kind is p.VAR_KEYWORD for p in parameters.values())
-        # A session of its own keeps the replay out of whatever the app remembers of the real one.
         given = {
-            name: session_id if turn.session_id and value == turn.session_id else self._typed(name, value)
+            name: self._argument(name, value, turn, session_id)
             for name, value in arguments.items()
             if name in parameters or takes_any
         }
@@ -70,6 +73,26 @@ class Candidate:
                 f"({error}): that has {has}. Wrap it in a function that supplies the rest."
             ) from None
         return partial(self._function, *first, **given)
+
+    def _argument(self, name: str, value: Any, turn: RecordedTurn, session_id: str) -> Any:
+        if name in self._fixed:
+            return self._fixed[name]
+        # A session of its own keeps the replay out of whatever the app remembers of the real one.
+        if turn.session_id and value == turn.session_id:
+            return session_id
+        # An agent that picks its prompt by this argument would otherwise be compared with itself.
+        if turn.agent_version and value == turn.agent_version:
+            return self._version_for(name, value)
+        return self._typed(name, value)
+
+    def _version_for(self, name: str, recorded: str) -> str:
+        held = f"The argument {name!r} held the recorded version, {recorded!r}"
+        if not self._version:
+            raise InvalidInput(f"{held}; name the one to test with agent_version= (--agent-version).")
+        if self._version != recorded and name not in self._version_arguments:
+            self._version_arguments.add(name)
+            _log.warning("%s, so the candidate gets %r there.", held, self._version)
+        return self._version
 
     def _typed(self, name: str, value: Any) -> Any:
         with suppress(Unusable):

@@ -78,10 +78,12 @@ def _turn(trace: Trace, stack_traces: dict[str, str], use_masked: bool) -> Recor
     ]
     arguments = _arguments(root) if (root := root_of(trace)) else None
     given = dumps([arguments, *(call.arguments for call in calls)])
+    has_version = trace.agent_version != trace.input and trace.agent_version in (arguments or {}).values()
     return RecordedTurn(
         user=trace.input,
         arguments=arguments,
         session_id=trace.session_id if trace.session_id and dumps(trace.session_id)[1:-1] in given else None,
+        agent_version=trace.agent_version if has_version else None,
         calls=calls,
         undecorated=sorted({_name(span) for span in others if span.span_id not in around_ours}),
         wrappers=sorted(

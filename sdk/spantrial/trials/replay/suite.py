@@ -49,10 +49,14 @@ class _ThroughAdapter:
 class SuitePlayer:
     """Whatever would make `adapter` fail on `tasks`, or run a real tool, is refused before any is played."""
 
-    def __init__(self, adapter: AgentAdapter, tasks: Sequence[Task], tools: Tools, user: UserLike) -> None:
+    def __init__(
+        self, adapter: AgentAdapter, version: str | None, tasks: Sequence[Task], tools: Tools, user: UserLike
+    ) -> None:
         self._adapter, self._tools, self._user = adapter, tools, user
         recorded = [task.recorded_turns for task in tasks if task.recorded_turns]
-        self._candidate = Candidate(adapter.fn) if recorded and type(adapter) is SimpleAdapter else None
+        self._candidate = None
+        if recorded and type(adapter) is SimpleAdapter:
+            self._candidate = Candidate(adapter.fn, version)
         for task in tasks:
             tools.learn(task.recorded_turns or (), failed=bool(task.metadata.get("failed")))
             if self._candidate:

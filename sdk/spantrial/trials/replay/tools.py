@@ -9,7 +9,7 @@ from spantrial.trials.recorded import RecordedTurn
 from spantrial.trials.references import load_stubs
 from spantrial.trials.replay.reach import out_of_reach
 from spantrial.trials.replay.stubs import ToolRef, examples_in, stub_to_write, tool_name, tool_names
-from spantrial_evalrules.errors import InvalidInput, listing
+from spantrial_evalrules.errors import InvalidInput, listing, nearest
 
 
 class Tools:
@@ -40,6 +40,11 @@ class Tools:
         return {
             name: stub_to_write(tool, self.examples.get(name, ...)) for name, tool in self.unanswered.items()
         }
+
+    def misspelling_of(self, name: str) -> str:
+        """A remark, if a stub or an allowed name that is no recorded tool's is nearly `name`."""
+        near = nearest(name, (self.stubs.keys() | self.allowed) - self.examples.keys() - {name})
+        return f" (is {near!r} a misspelling of it?)" if near else ""
 
     def refuse_undecorated(self, agent: object) -> None:
         """Refuse to start if a recorded tool of `agent` could not be kept from running."""

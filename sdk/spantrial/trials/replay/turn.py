@@ -73,7 +73,7 @@ class Turn:
 
     def permit(self, name: str, why: str) -> None:
         if name not in self.tools.allowed:
-            self._refuse(f"{name} {why}, and was not run")
+            self._refuse(f"{name} {why}, and was not run{self.tools.misspelling_of(name)}")
         self._diverge(f"{name} {why}, and ran for real")
 
     def spoil(self, reason: str) -> None:
