@@ -5,9 +5,10 @@ from collections.abc import Mapping
 from typing import Generic, SupportsFloat, TypeVar
 
 from spantrial.tracing.context.block import ScopeBlock
+from spantrial.tracing.context.current import SCOPE_KEY, get_current
 from spantrial.tracing.context.scope import NOT_SPLIT, Split, TraceScope, as_id
 from spantrial_collector.ingest.splits import DEFAULT_NAME, as_fractions, digest, shares_text
-from spantrial_evalrules.errors import InvalidInput
+from spantrial_evalrules.errors import InvalidInput, listing
 
 from .report import warn_once
 
@@ -20,6 +21,14 @@ class SplitBlock(Generic[Version]):
 
     def __init__(self, version: Version, scope: TraceScope) -> None:
         self._version, self._block = version, ScopeBlock(scope)
+
+    def __eq__(self, other: object) -> bool:
+        # Without `with`, `version == "v1"` is false for everyone, and all get the other branch.
+        if isinstance(other, str | int):
+            warn_once("split block", "st.split gives a version only as `with st.split(...) as version:`")
+        return self is other
+
+    __hash__ = object.__hash__
 
     def __enter__(self) -> Version:
         self._block.__enter__()
@@ -41,6 +50,7 @@ def split(
     """Divide traffic between versions: `with st.split({"v1": 90, "v2": 10}, key=user_id) as version: ...`.
 
     The pick is the same in every process, also with tracing off, and raising a share only moves keys into it.
+    In a replay or a suite it gives the `agent_version` under test, if that is one of the versions.
 
     Args:
         shares: Each version's share, as a percentage, a fraction or any other weight. A share may be 0.
@@ -59,13 +69,27 @@ def split(
             f'as in {{"v1": 90, "v2": 10}}; not {shares!r}.'
         )
     name, text = as_id(name) or DEFAULT_NAME, _key_text(key)
-    if text is None:
+    if tested := _version_under_test(versions):
+        picked, record = tested, NOT_SPLIT
+    elif text is None:
         warn_once("split key", "st.split had no usable key, and gave the version with the largest share")
         picked, record = max(fractions, key=fractions.__getitem__), NOT_SPLIT
     else:
         picked = _pick(fractions, name, text)
         record = Split(name, text, shares_text(fractions), picked)
     return SplitBlock(versions[picked], TraceScope(agent_version=picked, split=record))
+
+
+def _version_under_test(versions: Mapping[str, object]) -> str | None:
+    """A replay or a suite tests one version, so a split inside its agent must not pick another."""
+    scope = get_current().get(SCOPE_KEY)
+    if not isinstance(scope, TraceScope) or scope.purpose not in ("replay", "trial"):
+        return None
+    if scope.agent_version not in versions:
+        advice = f"to test one of its versions, give that as agent_version: {listing(versions)}"
+        warn_once("split in a test", f"st.split picks by its shares in this {scope.purpose}; {advice}")
+        return None
+    return scope.agent_version
 
 
 def _pick(fractions: Mapping[str, float], name: str, key: str) -> str:

@@ -51,6 +51,19 @@ def test_a_replay_and_a_suite_pass_the_candidates_version(failing, tmp_path, cap
         asyncio.run(st.EvaluationRunner(book).run(suite))
 
 
+def test_a_split_inside_the_candidate_gives_the_version_under_test(failing, caplog):
+    def serve(message):
+        with st.split({"v1": 100, "v3": 0}, key=message) as version:
+            return book(message, version)
+
+    assert st.evals.replay(failing, serve, "v3").comparison.verdict == "improvement"
+    assert replayed_answers("v3") == ["v3 answered"]
+    st.evals.replay(failing, serve, "fix")
+    assert replayed_answers("fix") == ["v1 answered"]
+    assert "st.split picks by its shares in this replay" in caplog.text
+    assert serve("A room") == "v1 answered"
+
+
 def test_a_misspelt_stub_and_half_a_runs_name_are_pointed_out(failing):
     result = st.evals.replay(failing, book, "v2", stubs={"book_rooms": True})
     assert "was not run (is 'book_rooms' a misspelling of it?)" in str(result)

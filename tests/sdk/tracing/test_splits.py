@@ -161,3 +161,8 @@ def test_a_masked_key_cannot_be_guessed_from_its_hash(caplog):
     assert of_folder is not None and "hash_key" not in caplog.text
     assert (of_folder, keyed) == (later, again) and len({plain, of_folder, keyed, other}) == 4
     assert {trace["agent_version"] for trace in traces()} == {"v2"}
+
+
+def test_a_split_used_without_with_says_so(caplog):
+    assert st.split({"v1": 1}, key="u") != "v1"
+    assert "with st.split(...) as version" in caplog.text
