@@ -176,7 +176,7 @@ def test_finishing_fails_few_real_conversations_that_succeeded(shared_data):
 @pytest.mark.parametrize(
     ("items", "message"),
     [
-        (["no_error"], "Unknown rule 'no_error'; the built-in rules are .*no_errors"),
+        (["no_error"], "Unknown rule 'no_error'; the built-in rules are .*mean no_errors"),
         ([{"name": "x", "contain": "a"}], "Unknown rule 'contain'"),
         (["contains"], "needs its text"),
         ([{"contains": "a"}, {"contains": "b"}], "2 rules are named 'contains'"),

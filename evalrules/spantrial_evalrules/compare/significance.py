@@ -185,7 +185,7 @@ def _refusal(matched: Match, series: Series) -> str:
     if series.left_out and (len(series.a.rows) or len(series.b.rows)):
         return "it rests on scores from users, which a replay does not get, so it is left out"
     if series.left_out:
-        return "it applied to no trace on either side, so it is left out"
+        return "the rule applied to no trace on either side, and is left out"
     if series.only_in:
         return f"only {series.only_in} ran the rule; evaluate both versions with the same rules"
     if series.rule_changed and not matched.same_traces:

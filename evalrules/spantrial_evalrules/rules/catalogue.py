@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import MISSING, fields
 from typing import Any
 
-from spantrial_evalrules.errors import InvalidInput, NotFound, SpantrialError, listing
+from spantrial_evalrules.errors import InvalidInput, NotFound, SpantrialError, listing, nearest
 from spantrial_evalrules.rules import answers, budgets, custom, scores, steps, zero_config
 from spantrial_evalrules.rules.base import Rule
 from spantrial_evalrules.verdict import RuleSpec
@@ -21,7 +21,8 @@ BUILT_INS: dict[str, type[Rule]] = {
 def make_rule(kind: object, options: Mapping[Any, Any]) -> Rule:
     """The built-in rule named `kind`, with `options`."""
     if not isinstance(kind, str) or kind not in BUILT_INS:
-        raise NotFound(f"Unknown rule {kind!r}; the built-in rules are {', '.join(BUILT_INS)}.")
+        hint = f" Did you mean {near}?" if (near := nearest(str(kind), BUILT_INS)) else ""
+        raise NotFound(f"Unknown rule {kind!r}; the built-in rules are {', '.join(BUILT_INS)}.{hint}")
     known = {field.name: field for field in fields(BUILT_INS[kind])}
     if unknown := [name for name in options if name not in known]:
         raise InvalidInput(f"{kind} has no option {unknown[0]!r}; it takes {listing(known)}.")

@@ -56,7 +56,8 @@ def test_the_request_is_the_opening_one_and_what_the_agent_sets_marks_no_group()
         failed = version == "v2" and about == "voucher"
         with st.using(agent_version=version), st.conversation(number):
             for message in "Hello!", f"about my {about}", "useless robot" if failed else "thanks":
-                with st.span("shop", "agent", input=message, attributes={"escalated": failed}):
+                attributes = {"escalated": failed, "final_result": "Sorry" if failed else "Done"}
+                with st.span("shop", "agent", input=message, attributes=attributes):
                     st.outcome(not failed)
     found = st.evals.explain(evaluated("v1"), evaluated("v2"))
 
@@ -65,6 +66,7 @@ def test_the_request_is_the_opening_one_and_what_the_agent_sets_marks_no_group()
     assert (group.a_rate, group.b_rate, len(group.b_trace_ids)) == (1, 0, 60)
     assert {each.request for each in group.examples} == {"about my voucher"}
     assert "has the attribute escalated=true" in [each.label for each in found.slices]
+    assert "final_result" not in str(found)  # pydantic-ai's copy of the answer
 
 
 def test_a_group_that_took_options_to_find_can_be_saved(tmp_path):
