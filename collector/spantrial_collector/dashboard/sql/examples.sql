@@ -12,11 +12,11 @@ order by duration_ms desc
 limit 20
 
 -- Tools that fail
-select name, count(*) as calls, count(*) filter (status = 'error') as errors
+select tool_name, count(*) as calls, count(*) filter (status = 'error') as errors
 from spans s
-anti join spans p on p.span_id = s.parent_span_id and p.tool_name = s.tool_name  -- a call that was traced twice
+anti join spans p on p.span_id = s.parent_span_id and p.tool_name = s.tool_name /* a call that was traced twice */
 where kind = 'tool'
-group by name
+group by tool_name
 order by errors desc, calls desc
 
 -- The commonest reasons for a fail
