@@ -1,4 +1,6 @@
 PYTHON ?= python3
+# Tests spend much of their time waiting for processes that they start.
+WORKERS ?= $(shell echo $$(($$(getconf _NPROCESSORS_ONLN) + 2)))
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
@@ -8,7 +10,7 @@ demo: .venv/base
 	$(BIN)/spantrial demo
 
 test: .venv/dev
-	$(BIN)/pytest --numprocesses auto --dist worksteal
+	$(BIN)/pytest --numprocesses $(WORKERS) --dist worksteal
 
 lint: .venv/dev
 	$(BIN)/ruff check .

@@ -26,6 +26,7 @@ _SETTINGS = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
     "GRPC_ENABLE_FORK_SUPPORT": "0",  # whose handlers now and then hang the head's new client servers
     "RAY_memory_monitor_refresh_ms": "0",
+    "RAY_worker_niceness": "0",  # else its workers starve on a busy machine
 }
 
 
