@@ -112,6 +112,7 @@ def evaluate(data_dir: Path, archive: Path | str = "", python: str = sys.executa
 
 @click.command(help=__doc__)
 @click.option("--spans", default=1_000_000, show_default=True)
+@click.option("--copies", default=1, show_default=True, help="One part is ingested, and the rest are copies.")
 @click.option(
     "--python", default=sys.executable, help="The interpreter of the spantrial that reads format 1."
 )
