@@ -7,6 +7,9 @@ import pytest
 from spantrial import target
 from testkit.collector import Collector
 
+# Tests run side by side, where the idle threads of numeric libraries only spin.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
 SHARED_DATA = Path(
     os.environ.get("SPANTRIAL_TEST_DATA", Path(__file__).parents[2] / "shared" / "data")
 ).absolute()

@@ -12,8 +12,7 @@ from spantrial_evalrules.errors import InvalidInput, NotFound
 
 def service() -> Client:
     """Flushes first, so that a question sees every span that this process has ended."""
-    if tracing := sys.modules.get("spantrial.tracing"):
-        tracing.flush()
+    _flush()
     endpoint, data_dir, api_key, archive, headers = target.current()
     if not archive:
         return connect(endpoint, data_dir, api_key or target.key_from("SPANTRIAL_READ_KEY"), dict(headers))
@@ -31,9 +30,15 @@ def refuse_archive(what: str) -> None:
 
 def refuse_missing_folder() -> None:
     """For work that would seem to succeed on a new, empty store in the wrong folder."""
+    _flush()  # which may make the folder
     chosen = target.current()
     if not (chosen.endpoint or chosen.archive or chosen.data_dir.exists()):
         raise NotFound(
             f"There is no data folder {chosen.data_dir}; run this where the agent ran, "
             "or name the place with --data-dir or --endpoint."
         )
+
+
+def _flush() -> None:
+    if tracing := sys.modules.get("spantrial.tracing"):
+        tracing.flush()

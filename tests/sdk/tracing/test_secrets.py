@@ -340,8 +340,8 @@ def test_the_prefilter_rules_out_nothing_that_the_mask_would_change(monkeypatch)
         )
         texts.append(chance.choice([str, str, str.upper, str.lower])(changed))
     with_it = recorded([*texts, *([text] for text in texts)])
-    for module in "masks", "privacy":
-        monkeypatch.setattr(f"spantrial.tracing.capture.{module}.may_hold_secret", lambda text: True)
+    for module in "spantrial_collector.ingest.secrets.masks", "spantrial.tracing.capture.privacy":
+        monkeypatch.setattr(f"{module}.may_hold_secret", lambda text: True)
     without_it = recorded([*texts, *([text] for text in texts)])[len(with_it) :]
     assert [pair for pair in zip(with_it, without_it, strict=True) if pair[0] != pair[1]] == []
 

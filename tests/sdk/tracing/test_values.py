@@ -167,10 +167,12 @@ def test_the_work_on_a_large_value_is_bounded_by_what_is_kept(make, tracing):
     look_up(None, "first")
     tracemalloc.start()
     look_up(value, "needle")
+    st.flush()
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     span = spans()[1]
-    assert peak < 40 << 20 and span["input"] == "needle"
+    most = 110 if type(value) is bytes else 40  # MB; in JSON, each zero byte takes six
+    assert peak < most << 20 and span["input"] == "needle"
     assert json.loads(span["attributes"])["spantrial.truncated"] is True
 
 
