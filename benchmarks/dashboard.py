@@ -1,7 +1,7 @@
 """How long each page of the dashboard takes over HTTP, on a large store that has two runs and a monitor.
 
 A page whose answer is slow says at once that it is working, and fills in when it is ready. So each page has
-three times: its first answer, how long until that was complete, and later visits.
+four times: its first answer, its result or verdict, the explanation that completes it, and later visits.
 """
 
 import argparse
@@ -26,6 +26,7 @@ from spantrial_collector.store.service import Service
 from testkit.collector import Collector
 
 LARGE_TRACE = 5_000
+WAITING = re.compile(r"Working on it|\bchecking\s*<")
 LABELLER = "benchmark"
 COPIES_A_COMMIT = 10
 FORTNIGHT_NS = 14 * 86_400 * 10**9
@@ -137,11 +138,13 @@ def pages(browser: Browser) -> Iterator[tuple[str, str]]:
 def measure(browser: Browser, path: str) -> list[float]:
     started = time.perf_counter()
     complete = browser.ask(path)
-    first = time.perf_counter() - started
+    first = answered = time.perf_counter() - started
     while not complete:
+        was_waiting = bool(WAITING.search(browser.page))
         time.sleep(0.2)
         complete = browser.ask(path)
-    return [first, time.perf_counter() - started, seconds(lambda: browser.ask(path), repeats=5)]
+        answered = time.perf_counter() - started if was_waiting else answered
+    return [first, answered, time.perf_counter() - started, seconds(lambda: browser.ask(path), repeats=5)]
 
 
 def main() -> None:
@@ -163,7 +166,7 @@ def main() -> None:
     print(f"Drawing a round of traces to label took {drawing * 1000:,.0f} ms.")
     print(f"{count:,} traces. Loading the dashboard, once a process, took {loading * 1000:,.0f} ms.\n")
     print_table(
-        ["Page", "First answer, ms", "Complete, ms", "Again, ms"],
+        ["Page", "First answer, ms", "Result, ms", "Complete, ms", "Again, ms"],
         ([name, *(f"{each * 1000:,.0f}" for each in took)] for name, took in times),
     )
 

@@ -7,7 +7,6 @@ from spantrial_collector.dashboard.page_cache import Pending
 from spantrial_collector.dashboard.request import PageRequest
 from spantrial_collector.dashboard.runs import is_running
 from spantrial_collector.evaluation.monitors.worker import LOOK_AGAIN_SECONDS
-from spantrial_collector.evaluation.runs.lifecycle import get_run
 from spantrial_collector.evaluation.runs.models import Run
 from spantrial_evalrules.compare.options import Options
 from spantrial_evalrules.errors import InvalidInput
@@ -17,7 +16,7 @@ from spantrial_evalrules.verdict import RuleSpec
 def runs_and_options(request: PageRequest) -> tuple[Run, Run, Options]:
     if not (request.text("a") and request.text("b")):
         raise InvalidInput("Choose a baseline and a candidate on the Runs page.")
-    a, b = (get_run(request.service, request.text(side)) for side in "ab")
+    a, b = (request.run(request.text(side)) for side in "ab")
     options = chosen_options(request)
     wait_for(request, (a, b))
     return a, b, options

@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Collection, Hashable, Sequence
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import Any, TypeVar
 from urllib.parse import urlencode, urlsplit
 
@@ -15,6 +15,7 @@ from spantrial_collector.dashboard import assets, formats
 from spantrial_collector.dashboard.images import named_images, user_images
 from spantrial_collector.dashboard.page_cache import WAIT_SECONDS, PageCache, Pending
 from spantrial_collector.dashboard.paging import Paged
+from spantrial_collector.evaluation.runs.lifecycle import get_run
 from spantrial_collector.server.access import Keys, can_write
 from spantrial_collector.store.database import Params
 from spantrial_collector.store.service import Service
@@ -51,6 +52,7 @@ class PageRequest:
         self.live = False  # work is under way, so it asks at once
         self.watching = False  # the page follows traffic, so it asks every few seconds
         self._deadline = time.monotonic() + WAIT_SECONDS
+        self.run = cache(partial(get_run, self.service))  # by id or name, read once for a page
 
     def text(self, name: str) -> str:
         if len(given := self.texts(name)) > 1:

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
+import orjson
 from starlette.responses import Response
 
 from spantrial_collector.dashboard import labeller
@@ -12,7 +13,6 @@ from spantrial_collector.dashboard.fetch import read_trace, read_traces, traces_
 from spantrial_collector.dashboard.request import PageRequest
 from spantrial_collector.dashboard.rule_form import question
 from spantrial_collector.dashboard.verdicts import Row, latest_verdicts, read_verdicts, runs_holding
-from spantrial_collector.evaluation.runs.lifecycle import get_run
 from spantrial_collector.ingest.dialects import view_span
 from spantrial_collector.store.rows import RAW_COLUMNS, raw_spans, trace_ids
 from spantrial_collector.store.sql_files import sql_file
@@ -20,6 +20,7 @@ from spantrial_evalrules.errors import NotFound
 from spantrial_evalrules.judge.images import held_images
 from spantrial_evalrules.labels.results import UNNAMED
 from spantrial_evalrules.trace import Span
+from spantrial_evalrules.verdict import RuleSpec
 
 TURNS_A_PAGE = 30
 RUNS_A_PAGE = 10
@@ -44,7 +45,7 @@ def trace(request: PageRequest) -> Response:
     runs = runs_holding(service, ids)
     shown_runs = request.paged(RUNS_A_PAGE, runs, name="runs_page")
     labels = request.rows("from labels where trace_id = ? order by rule_name, labelled_at", ids)
-    questions = _questions(request, runs)
+    questions = _questions(runs)
     questions |= {row["rule_name"]: "" for row in labels if row["rule_name"] not in questions}
     request.watching = len(bars) <= MOST_SPANS_WATCHED  # for late spans, scores and verdicts
     return request.page(
@@ -110,13 +111,13 @@ def session(request: PageRequest) -> Response:
     )
 
 
-def _questions(request: PageRequest, runs: Sequence[Row]) -> dict[str, str]:
+def _questions(runs: Sequence[Row]) -> dict[str, str]:
     """What each rule asks, as the latest run that has it puts it."""
     found: dict[str, str] = {}
     for run in runs:
-        if {*(run["rules"] or ())} - found.keys():
-            for spec in get_run(request.service, run["run_id"]).rules:
-                found.setdefault(spec.name, question(spec))
+        for name, spec in zip(run["rules"] or (), run["specs"] or (), strict=True):
+            if name not in found:
+                found[name] = question(RuleSpec(**orjson.loads(spec)))
     return found
 
 

@@ -13,7 +13,7 @@ Row = dict[str, Any]
 
 
 def runs_holding(service: Service, ids: Sequence[str]) -> list[Row]:
-    """Newest first, each with its rules' names and where in it these traces lie."""
+    """Newest first, each with its rules' names and specs, and where in it these traces lie."""
     return service.database.rows(sql_file(__file__, "runs_holding").format(keys=_keys(ids)))
 
 

@@ -47,8 +47,18 @@ def summarise_run(service: Service, run_id: str) -> Summary:
 
 
 def _text_hint(service: Service, run: Run) -> str | None:
-    found = service.database.read(
-        sql_file(__file__, "without_text"), {"run": run.number, "traces": _TEXT_SAMPLE}
+    database = service.database
+    sampled = database.read(
+        f"select trace_id, first_batch from run_traces where run = {run.number} and position < {_TEXT_SAMPLE}"
+    )
+    batches = sampled["first_batch"].to_pylist()
+    bounds = {"first": min(batches, default=0), "last": max(batches, default=0)}
+    [row] = database.rows(sql_file(__file__, "without_text"), bounds, sampled=sampled)
+    found = row["lacking"] and database.read(
+        "select distinct coalesce(scope ->> 'name', '') as scope from stored_spans "
+        "where batch between ? and ? and kind <> 'other' and trace_id in (select trace_id from sampled)",
+        [bounds["first"], row["last"]],
+        sampled=sampled,
     )
     if not found:
         return None

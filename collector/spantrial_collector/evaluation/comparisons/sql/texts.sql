@@ -18,7 +18,7 @@ quoted as materialized (
     where $whole and turn.run = $run and not shown.declared
 ),
 inputs as (
-    select place, first(left(input, 200) order by regexp_full_match(left(input, 200), $greeting), position) as input
+    select place, first(left(input, 200) order by $whole and regexp_full_match(left(input, 200), $greeting), position) as input
     from stored_traces t join quoted using (trace_id)
     where t.first_batch between (select min(first_batch) from quoted) and (select max(first_batch) from quoted)
     group by place
