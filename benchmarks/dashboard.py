@@ -26,7 +26,7 @@ from spantrial_collector.store.service import Service
 from testkit.collector import Collector
 
 LARGE_TRACE = 5_000
-WAITING = re.compile(r"Working on it|\bchecking\s*<")
+WAITING = re.compile("Working on it|Checking…|Comparing the versions…")
 LABELLER = "benchmark"
 COPIES_A_COMMIT = 10
 FORTNIGHT_NS = 14 * 86_400 * 10**9
