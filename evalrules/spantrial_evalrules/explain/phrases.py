@@ -26,13 +26,14 @@ class Phrases:
         self._starts = np.flatnonzero(text[WORDS - 1 :] == text[: 1 - WORDS])
         size = len(self._words.spellings)
         runs = (code[self._starts] * size + code[self._starts + 1]) * size + code[self._starts + 2]
-        coded = pc.dictionary_encode(pa.array(runs))
-        self._runs = coded.indices.to_numpy()
-        common = np.bincount(self._runs)[self._runs] >= FEWEST_HOLDERS
-        self._starts = self._starts[common]
-        used, self._runs = np.unique(self._runs[common], return_inverse=True)
+        # Most runs are rare, and sorting finds the others far sooner than hashing them all would.
+        distinct, uses = np.unique(runs, return_counts=True)
+        found = pc.is_in(pa.array(runs), pa.array(distinct[uses >= FEWEST_HOLDERS]))
+        common = found.to_numpy(zero_copy_only=False)
+        coded = pc.dictionary_encode(pa.array(runs[common]))
+        self._starts, self._runs = self._starts[common], coded.indices.to_numpy()
         entries = np.ones(len(self._runs), bool), (places[text[self._starts]], self._runs)
-        self.members = sparse.csc_array(entries, (count, len(used))).astype(np.float32)
+        self.members = sparse.csc_array(entries, (count, len(coded.dictionary))).astype(np.float32)
 
     def fact(self, column: int) -> Fact:
         """Its subject is the phrase as an answer has it, and its detail a pattern that finds it."""
