@@ -122,9 +122,9 @@ def pages(browser: Browser) -> Iterator[tuple[str, str]]:
     yield "Traces, slowest first", "/traces?order=slowest&version=a"
     yield "Traces, searched for a word", "/traces?q=nowhere"
     yield "Traces, searched for three words", "/traces?q=the+days+nowhere"
-    yield "Sessions, searched for three words", "/sessions?q=the+days+nowhere"
-    yield "Sessions", "/sessions"
-    yield "A session", browser.link("/session")
+    yield "Conversations, searched for three words", "/sessions?q=the+days+nowhere"
+    yield "Conversations", "/sessions"
+    yield "A conversation", browser.link("/session")
     yield "Labels", "/label"
     browser.ask("/label/draw", {"of": "b fast", "labeller": LABELLER})
     yield "Labelling", (first := browser.path)
