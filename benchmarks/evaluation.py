@@ -10,7 +10,7 @@ import resource
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import closing
 from itertools import product
 from pathlib import Path
@@ -113,9 +113,9 @@ def measure(folder: Path, work: Callable[[Any], None], argument: object) -> tupl
     return elapsed, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
 
 
-def mlflow_rate(folder: Path, traces: int) -> float:
-    spans = traces * SPANS_PER_TRACE
-    (folder / "traces.otlp").write_bytes(next(Workload().requests(spans, spans)))
+def mlflow_rate(folder: Path, bodies: Iterable[bytes]) -> float:
+    """Traces a second, by three scorers of one line each."""
+    (folder / "traces.otlp").write_bytes(b"".join(bodies))  # protobuf reads them as one request
     command = [
         peer_python("mlflow", "mlflow"),
         "-P",
@@ -150,7 +150,7 @@ def main() -> None:
         apart(fill, full, sizes.traces)
         ours = row("Three Python rules", sizes.traces, full, evaluate, python_rules)
         if sizes.mlflow:
-            theirs = apart(mlflow_rate, Path(scratch), sizes.mlflow)
+            theirs = mlflow_rate(Path(scratch), Workload().requests(sizes.mlflow * SPANS_PER_TRACE))
             rows[-1][-1] = f"{ours / theirs:,.0f} times MLflow"
             rows.append(
                 [

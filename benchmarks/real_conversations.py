@@ -2,7 +2,8 @@
 
 Requests are encoded beforehand and sent over 4 connections. The clock includes the start of workers, and
 stops when every span can be queried. ClickHouse gets rows that are already decoded, four requests to an
-insert, and makes no traces of them.
+insert, and makes no traces of them. MLflow has no keyless rules of these kinds, so it judges by three scorers
+of one line each, which is less work.
 """
 
 import itertools
@@ -18,6 +19,7 @@ import pyarrow as pa
 
 from benchmarks import conversations
 from benchmarks import ingest_peers as servers
+from benchmarks.evaluation import mlflow_rate
 from benchmarks.harness import peer_python, print_table
 from benchmarks.ingest import IDLE_SECONDS, disk_bytes, scratch, timed_ingest
 from spantrial_collector.server.decoding import decode
@@ -90,6 +92,8 @@ def main(spans: int, peer_spans: int, peers: str, others: tuple[str, ...]) -> No
             results["MLflow"] = ingest(
                 servers.mlflow(folder), folder, some, peer_spans, MLFLOW_SETTLES_SECONDS
             )
+        with scratch() as folder:
+            judged.append(["MLflow, three trivial scorers", "", f"{mlflow_rate(folder, some):,.0f}", ""])
     if "chdb" in peers.lower():
         with scratch() as folder:
             results["ClickHouse, rows alone"] = clickhouse(folder, bodies)

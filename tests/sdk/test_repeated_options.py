@@ -32,7 +32,8 @@ def test_no_option_of_any_command_keeps_only_its_last_value():
         assert "first" not in done.stderr  # it may be a key
 
 
-def test_the_same_value_twice_is_one_value():
+def test_the_same_value_twice_is_one_value(data_dir):
+    data_dir.mkdir()
     assert command("sql", "select 1 as a", "--format", "csv", "--format=csv").stdout.split() == ["a", "1"]
 
 

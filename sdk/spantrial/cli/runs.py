@@ -24,9 +24,10 @@ def command(
     """List evaluation runs, or show one by its id or name."""
     from spantrial import evals, sql
     from spantrial.cli.output import print_rows, print_summary
-    from spantrial.client import service
+    from spantrial.client import refuse_missing_folder, service
     from spantrial_collector.evaluation.runs.results import read_verdicts, summarise_run
 
+    refuse_missing_folder()
     if run is None:
         if failures or cancel or delete:
             raise click.UsageError("Name the RUN.")

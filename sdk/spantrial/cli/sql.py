@@ -19,8 +19,10 @@ def command(statement: str, params: tuple[str, ...], output_format: str) -> None
     eval_runs, verdicts and labels.
     """
     from spantrial.cli.output import print_rows
+    from spantrial.client import refuse_missing_folder
     from spantrial.query import stream
 
+    refuse_missing_folder()
     text = sys.stdin.buffer.read().decode("utf-8-sig", "replace") if statement == "-" else statement
     with stream(text, params) as reader:
         print_rows(reader, output_format)

@@ -229,7 +229,10 @@ def test_a_rewrite_lets_a_read_of_several_statements_finish(service):
     assert result.result() == [{"n": 1}]
 
 
-@pytest.mark.parametrize("arguments", [("prune", "--user", "u"), ("backup", "copy"), ("export", "copy")])
+@pytest.mark.parametrize(
+    "arguments",
+    [("prune", "--user", "u"), ("backup", "copy"), ("export", "copy"), ("sql", "from traces"), ("runs",)],
+)
 def test_a_folder_with_no_store_is_not_taken_for_an_empty_one(arguments, data_dir, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     result = spantrial(*arguments)
