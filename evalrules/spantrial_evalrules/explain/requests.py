@@ -39,6 +39,7 @@ class Requests:
         seen: Observations,
         trusted: set[Kind],
         *,
+        attributes: bool = True,
         embeddings: bool = False,
     ) -> None:
         """Tags and attributes whose kind is not `trusted` count only if both versions have the same mix."""
@@ -46,7 +47,8 @@ class Requests:
         texts = self._texts(numbers)
         self.stock_lines = StockLines(texts)
         self.texts = self.stock_lines.cut(texts)
-        read = conversations.read(numbers, lambda source, keys: source.facts(keys, ["tag", "attribute"]))
+        kinds: list[Kind] = ["tag", "attribute"] if attributes else ["tag"]
+        read = conversations.read(numbers, lambda source, keys: source.facts(keys, kinds))
         facts = Facts.of(len(numbers), *read)
         self.affected = _uneven(facts, seen.take(numbers), trusted)
         commonest = np.argsort(-np.diff(facts.members.indptr), kind="stable").tolist()

@@ -25,6 +25,7 @@ from spantrial_evalrules.stats.arrays import Bools, Ints
 from spantrial_evalrules.stats.decision import Effect, is_significant, reaches
 
 REQUESTS_READ, REQUESTS_READ_BRIEFLY = 60_000, 24_000
+TRACES_SCANNED_BRIEFLY = 100_000  # for the attributes of their spans
 TURNS_READ, TURNS_READ_A_GROUP = 20_000, 2_000  # for behaviours
 REQUESTS_SHARE = 0.6  # of the level; behaviours get the rest
 MOST_GROUPS, MOST_BEHAVIOURS, MOST_INSIDE = 8, 6, 2
@@ -69,7 +70,12 @@ class Search:
         )
         # Where the versions did not share their traffic, a tag's mix may differ without their doing.
         trusted: set[Kind] = {"tag"} if not overall or overall.timing == "before_after" else set()
-        self.requests = Requests(conversations, numbers, lead.seen, trusted, embeddings=embeddings)
+        # A sampled run lies scattered, so reading its spans decompresses those of all the traces between.
+        in_scope = sum(run.table.received or len(run.table) for run in conversations.runs)
+        attributes = not brief or in_scope * len(numbers) <= TRACES_SCANNED_BRIEFLY * len(conversations)
+        self.requests = Requests(
+            conversations, numbers, lead.seen, trusted, attributes=attributes, embeddings=embeddings
+        )
 
     def slices(self) -> tuple[list[Slice], list[Slice], Design]:
         """Findings, hints, and the design that the behaviours are related to."""

@@ -105,6 +105,21 @@ def test_a_tag_marks_a_group():
     assert (group.label, group.b_rate) == ("requests with plan=pro", 0)
 
 
+def test_a_printed_comparison_reads_attributes_only_among_few_traces(monkeypatch):
+    st.init(agent_name="shop", instrument=False)
+    for number in range(400):
+        version, region = f"v{number % 2 + 1}", ("north", "south", "east", "west", "isles")[number % 5]
+        given = {"input": f"order {number}", "attributes": {"region": region}}
+        with st.using(agent_version=version), st.span("shop", "agent", **given):
+            st.outcome((version, region) != ("v2", "isles"))
+    runs = evaluated("v1"), evaluated("v2")
+    assert "region=isles" in str(st.evals.compare(*runs))
+
+    monkeypatch.setattr("spantrial_evalrules.explain.search.TRACES_SCANNED_BRIEFLY", 399)
+    assert "region=isles" not in str(st.evals.compare(*runs))
+    assert "region=isles" in str(st.evals.explain(*runs))
+
+
 def test_a_monitor_a_comparison_and_one_run_are_explained_too():
     st.evals.attach("shop", zero_configs=["task_completion_rate"], trigger_mode="on_trace_end")
     canary(500)
