@@ -31,6 +31,8 @@ def data_dir(tmp_path, monkeypatch):
     yield tmp_path / "data"
     if tracing := sys.modules.get("spantrial.tracing"):
         tracing.shutdown()
+    if span := sys.modules.get("spantrial.tracing.context.span"):
+        span.app_tracing.seen = False  # a test's own TracerProvider would count for the rest of the process
     target.choose(None)
 
 
