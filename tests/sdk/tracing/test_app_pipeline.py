@@ -283,3 +283,33 @@ def test_an_instrumentor_of_the_apps_keeps_its_spans_beside_ours(library, order,
     )
     assert with_us == without_us and len(with_us) == 2
     assert [(t["input"], t["llm_calls"], t["input_tokens"]) for t in traces()] == [("private", 1, 21)]
+
+
+@pytest.mark.instrumentors
+@pytest.mark.parametrize("provider", ["", "set_up(1)", "set_up(0)"])
+def test_spans_that_a_library_puts_behind_proxies_keep_their_nesting(provider):
+    exported_by(f"""
+        from openinference.instrumentation import OITracer, TraceConfig
+        {provider}
+        st.init(agent_name="support")
+        library = OITracer(trace.get_tracer("openinference.instrumentation.haystack"), TraceConfig())
+        start, usage = library.start_as_current_span, {{"llm.token_count.prompt": 100}}
+
+        @st.agent
+        def answer(question):
+            with start("step", openinference_span_kind="chain"):
+                with start("generator", openinference_span_kind="llm", attributes=usage):
+                    with start("request", openinference_span_kind="llm", attributes=usage):
+                        pass
+                return st.tool(name="shout")(str.upper)(question)
+
+        answer("hello")
+    """)
+    assert parents() == {
+        "answer": None,
+        "step": "answer",
+        "generator": "step",
+        "request": "generator",
+        "shout": "step",
+    }
+    assert [(t["input_tokens"], t["tools"]) for t in traces()] == [(100, ["shout"])]

@@ -36,11 +36,12 @@ def nearest(context: Context) -> RecordingSpan | None:
     current = context.get(SPAN_KEY)
     if current is None or current is context.get(UNDER_KEY):
         return own  # type: ignore[no-any-return]
-    return current if is_ours(current) else getattr(current, NEAREST, None) or own  # type: ignore[return-value]
+    return getattr(current, NEAREST, None) or own  # type: ignore[no-any-return]
 
 
 def is_ours(span: object) -> bool:
-    return RecordingSpan in type(span).__mro__  # `isinstance` is slow for an abstract class
+    """Also behind a proxy, such as OpenInference puts around each span."""
+    return RecordingSpan in span.__class__.__mro__  # `isinstance` is slow for an abstract class
 
 
 def app_span(context: Context) -> Span | None:

@@ -121,6 +121,11 @@ class RecordingSpan(trace.Span):
         """The trace's id, as SQL and the dashboard show it."""
         return f"{self.trace_number:032x}" if self.trace_number else None
 
+    @property
+    def _spantrial_nearest(self) -> "RecordingSpan":
+        """Under the name `active.NEAREST`, so that a library's proxy for this span leads to it."""
+        return self
+
     def set_input(self, value: object) -> None:
         """Record what the block works on.
 

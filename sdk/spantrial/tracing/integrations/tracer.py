@@ -69,7 +69,7 @@ def _shared_with_the_app(method: Callable[..., None]) -> Callable[..., None]:
         method(span, *args, **kwargs)
         if span.app_span is not None and span.app_span.is_recording():
             caller = sys._getframe(1).f_globals.get("__name__", "")
-            if not caller.startswith(("opentelemetry.", "pydantic_", "spantrial.")):
+            if not caller.startswith(("opentelemetry.", "openinference.", "pydantic_", "spantrial.")):
                 getattr(span.app_span, method.__name__)(*args, **kwargs)
 
     return call
