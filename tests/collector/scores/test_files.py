@@ -1,6 +1,7 @@
 import json
 import random
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
+from zoneinfo import ZoneInfo
 
 import pytest
 
@@ -170,3 +171,15 @@ def test_the_latest_stands_in_whatever_order_and_batches_rows_come(load):
             if day >= expected.get(str(session), (0,))[0]:
                 expected[str(session)] = day, number
     assert scores("session_id, value") == sorted((s, number) for s, (_, number) in expected.items())
+
+
+@pytest.mark.parametrize("ids", ["", "id"])
+@pytest.mark.parametrize("hours_ago", [1, 100])
+@pytest.mark.parametrize("zone", ["Asia/Tokyo", "America/Lima"])
+def test_importing_again_with_the_zone_corrects_the_times(load, zone, hours_ago, ids):
+    given = datetime.now(UTC).replace(microsecond=0) - timedelta(hours=hours_ago)
+    sheet = f"session_id,thumbs,time,{ids}\n7,up,{given.astimezone(ZoneInfo(zone)):%F %T},{ids}\n"
+    load(sheet)
+    assert "1 updated" in load(sheet, "--timezone", zone)[1]
+    assert "1 already stored" in load(sheet, "--timezone", zone)[1]
+    assert scores("session_id, time") == [("7", given)]

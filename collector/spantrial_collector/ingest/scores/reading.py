@@ -132,23 +132,31 @@ class _Reader:
             for key in (*SUBJECTS, "span_id")
         }
         has_no_session = pc.is_null(pc.coalesce(read["trace_id"][0], read["session_id"][0]))
-        texts = self._text("time")
-        day_first = self._options.day_first
-        if day_first is None:
-            day_first = is_day_first(pc.utf8_slice_codeunits(texts, 0, 10).unique().drop_null().to_pylist())
-        parse = partial(microseconds, zone=self._options.zone, day_first=day_first)
-        # A user's score belongs to their latest session before it, which may be on the same day.
-        early = _each(pc.if_else(has_no_session, _NO_TEXT, texts), parse, pa.int64())
-        late = _each(pc.if_else(has_no_session, texts, _NO_TEXT), partial(parse, late=True), pa.int64())
+        times, time_faults = self._times(self._options.zone, has_no_session)
+        is_utc = self._options.zone is UTC
         is_about_nothing = pc.and_(has_no_session, pc.is_null(read["user_id"][0]))
         unnamed = _where(is_about_nothing, "it has no trace_id, session_id or user_id")
         shared = {key: values for key, (values, _) in read.items()} | {
             "score_id": pa.nulls(self._count, pa.string()),
             "sender_id": self._text("id"),
             "comment": self._text("comment"),
-            "time": pc.coalesce(early[0], late[0]).cast(SCORE_SCHEMA.field("time").type),
+            "time": times,
+            "clock_time": pa.nulls(self._count, times.type)
+            if is_utc
+            else self._times(UTC, has_no_session)[0],
         }
-        return shared, pc.coalesce(*(faults for _, faults in (*read.values(), early, late)), unnamed)
+        return shared, pc.coalesce(*(faults for _, faults in read.values()), time_faults, unnamed)
+
+    def _times(self, zone: tzinfo, has_no_session: pa.Array) -> tuple[pa.Array, pa.Array]:
+        texts, day_first = self._text("time"), self._options.day_first
+        if day_first is None:
+            day_first = is_day_first(pc.utf8_slice_codeunits(texts, 0, 10).unique().drop_null().to_pylist())
+        parse = partial(microseconds, zone=zone, day_first=day_first)
+        # A user's score belongs to their latest session before it, which may be on the same day.
+        early = _each(pc.if_else(has_no_session, _NO_TEXT, texts), parse, pa.int64())
+        late = _each(pc.if_else(has_no_session, texts, _NO_TEXT), partial(parse, late=True), pa.int64())
+        times = pc.coalesce(early[0], late[0]).cast(SCORE_SCHEMA.field("time").type)
+        return times, pc.coalesce(early[1], late[1])
 
     def _scores(
         self, shared: dict[str, pa.Array], faults: pa.Array, name: pa.Array, text: pa.Array, label: pa.Array

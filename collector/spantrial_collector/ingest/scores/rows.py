@@ -27,9 +27,11 @@ class ScoreRow(NamedTuple):
     comment: str | None
     time: int | None  # in microseconds; None is when it is stored
     sender_id: str | None = None
+    clock_time: int | None = None  # where a zone was given apart, its time without that: it is known by this
 
 
-_TYPES = {"value": pa.float64(), "time": pa.timestamp("us", "UTC")}
+_TIME = pa.timestamp("us", "UTC")
+_TYPES = {"value": pa.float64(), "time": _TIME, "clock_time": _TIME}
 SCORE_SCHEMA = pa.schema((name, _TYPES.get(name, pa.string())) for name in ScoreRow._fields)
 
 

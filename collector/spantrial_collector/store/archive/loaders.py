@@ -67,7 +67,9 @@ def _load_signals(service: Service, rows: pa.Table) -> None:
 def _load_scores(service: Service, rows: pa.Table) -> None:
     with service.database.transaction() as cursor:
         # Any of them may be an update, at another time, of one in an earlier file.
-        insert_scores(cursor, rows.append_column("sender_id", rows["score_id"]), service.writer.next_batch())
+        rows = rows.append_column("sender_id", rows["score_id"])
+        rows = rows.append_column("clock_time", pa.nulls(len(rows), rows["time"].type))
+        insert_scores(cursor, rows, service.writer.next_batch())
 
 
 def _load_specs(service: Service, rows: pa.Table) -> None:

@@ -12,6 +12,7 @@ from spantrial_collector.store.sql_files import sql_file
 
 LATEST = sql_file(__file__, "latest_scores")
 CLOCK_SKEW_SECONDS = 60  # a score that is dated further ahead counts from its arrival
+ZONES_APART_MICROSECONDS = 26 * 3600 * 10**6
 
 
 class Changes(NamedTuple):
@@ -44,12 +45,12 @@ def _without_secrets(scores: pa.Table) -> pa.Table:
 
 
 def _near(scores: pa.Table) -> str:
-    """Unless its sender named it, a score keeps its time, so only the stored ones of that time are read.
+    """Unless its sender named it, only a zone moves a score's time, so only those near it are read.
 
     One that was dated in the future has lost its time, and is known by a time just after its arrival.
     """
     if scores["time"].null_count or scores["sender_id"].null_count < len(scores):
         return "true"
     ends = pc.min_max(scores["time"].cast(pa.int64())).as_py()
-    between = f"time between make_timestamptz({ends['min']}) and make_timestamptz({ends['max']})"
-    return f"{between} or time > received_at"
+    first, last = ends["min"] - ZONES_APART_MICROSECONDS, ends["max"] + ZONES_APART_MICROSECONDS
+    return f"time between make_timestamptz({first}) and make_timestamptz({last}) or time > received_at"

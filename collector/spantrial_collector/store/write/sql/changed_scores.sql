@@ -14,7 +14,7 @@ sent as (
     where future is not null
 )
 select
-    sent.* exclude (sender_id, places_from_last, microseconds) replace (
+    sent.* exclude (sender_id, clock_time, places_from_last, microseconds) replace (
         coalesce(sent.time, greatest(now() + to_microseconds(sent.microseconds), stored.time)) as time
     ),
     stored.score_id is not null as is_update
@@ -22,6 +22,11 @@ from sent
 left join (from stored_scores where {near}) stored using (score_id)
 where stored.score_id is null
     or sent.time > stored.time
+    -- The same row read in another zone: it was stored by its clock, or as dated in the future.
+    or (
+        sent.time < stored.time
+        and (sent.sender_id is null or sent.clock_time = stored.time or stored.time between stored.received_at and sent.clock_time)
+    )
     or (
         coalesce(sent.time = stored.time, true)
         and (sent.value, sent.label, sent.comment) is distinct from (stored.value, stored.label, stored.comment)

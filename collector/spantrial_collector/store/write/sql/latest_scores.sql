@@ -4,7 +4,8 @@ from (
     select
         * replace (
             coalesce(
-                score_id, md5(row(trace_id, span_id, session_id, user_id, name, coalesce(sender_id, epoch_us(time)::varchar))::varchar)
+                score_id,
+                md5(row(trace_id, span_id, session_id, user_id, name, coalesce(sender_id, epoch_us(coalesce(clock_time, time))::varchar))::varchar)
             ) as score_id
         ),
         row_number() over () as place
