@@ -86,3 +86,33 @@ def test_a_judged_run_keeps_its_key_to_itself_and_a_rerun_is_free(either_way):
     assert [headers["authorization"] for headers in server.headers] == ["Bearer sk-mine"] * 8
     assert "sk-mine" not in json.dumps(st.sql("from run_rules").to_pylist())
     assert len(st.sql("from traces")) == 4
+
+
+@pytest.mark.parametrize(
+    ("rule", "said"),
+    [
+        ({"tool_not_called": "send_smss"}, "did you mean send_sms?"),
+        ({"tool_not_called": "SendSMS"}, "did you mean send_sms?"),
+        ({"tool_not_called": "sned_sms", "level": "session"}, "did you mean send_sms?"),
+        ({"tool_called": "get_usr"}, "did you mean get_user?"),
+        ({"tool_called": "look_up"}, "they call get_user, search_v2, send_sms"),
+        ({"tool_order": ["get_user", "send_message"]}, "a tool named send_message"),
+        ({"tool_not_called": "set_user"}, None),
+        ({"tool_not_called": "search_v1"}, None),
+        ({"tool_not_called": "delete_user"}, None),
+        ({"tool_called": "get_user"}, None),
+    ],
+)
+def test_a_misspelt_tool_lets_nothing_pass(rule, said):
+    @st.agent
+    def answer(question):
+        return [st.tool(name=name)(len)(question) for name in ("get_user", "search_v2", "send_sms")]
+
+    for version in "v1", "v2":
+        st.init(agent_name="shop", agent_version=version, instrument=False)
+        for number in range(40):
+            answer(f"{version} {number}")
+    runs = [st.evals.run({"agent_id": "shop"}, agent_version=each, rules=[rule]) for each in ("v1", "v2")]
+    comparison = st.evals.compare(*runs, threshold=0.2)
+    assert comparison.exit_code == (2 if said else 0)
+    assert (said or "") in comparison.per_rule[0].significance.reason

@@ -15,6 +15,7 @@ from spantrial_evalrules.compare.options import RULE_METRICS, Options
 from spantrial_evalrules.compare.sample_size import small_sample_advice, too_few
 from spantrial_evalrules.compare.score_faults import flattered, mostly_late, not_yet_judged, score_fault
 from spantrial_evalrules.compare.series import Series
+from spantrial_evalrules.compare.tool_names import misnamed_tool
 from spantrial_evalrules.compare.unpaired import Unpaired, unpaired
 from spantrial_evalrules.durations import duration_text
 from spantrial_evalrules.report.results import Design, Segment, Significance, Unit
@@ -195,7 +196,7 @@ def _refusal(matched: Match, series: Series) -> str:
         )
     if matched.b.shared.all() and not series.rule_changed:
         return f"every trace of {b} is also in {a}, and a trace is no evidence about itself"
-    return ""
+    return misnamed_tool(series)
 
 
 def _assess(

@@ -94,6 +94,7 @@ class RunTable:
     as_of: float | None = None  # when it was read, if conversations may have gone on since
     scored_at: float | None = None  # of production traffic, the time by which its verdicts knew every score
     unmatched_scores: Callable[[], dict[str, ScoreCounts]] | None = None  # by name, read on demand
+    tools_called: Callable[[], set[str]] | None = None  # read on demand
     split: Split | None = None  # if it sent traffic to both runs' versions at once
     split_key: Ints | None = None  # 0 on traffic outside that split
     waiting: Sequence[float] = ()  # the starts of conversations that have not been scored yet

@@ -84,6 +84,10 @@ def load_run(database: Database, run: Run, label: str, options: Options, split: 
         rows = database.rows(sql_file(__file__, "unmatched_scores"), given)
         return {row.pop("name"): ScoreCounts(**row) for row in rows}
 
+    @cache
+    def tools_called() -> set[str]:
+        return set(database.read(sql_file(__file__, "tools_called"), params)["name"].to_pylist())
+
     return RunTable(
         label=label,
         trace=traces["trace_key"],
@@ -105,6 +109,7 @@ def load_run(database: Database, run: Run, label: str, options: Options, split: 
         as_of=as_of,
         scored_at=_scored_at(run) if is_traffic else None,
         unmatched_scores=unmatched_scores,
+        tools_called=tools_called,
         split=split,
         split_key=split_key,
         waiting=list(waiting),
