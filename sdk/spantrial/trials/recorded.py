@@ -49,7 +49,7 @@ class RecordedTurn:
         session_id: The conversation's id, if any arguments hold it.
         agent_version: The version that answered, if one of the agent's arguments holds it.
         calls: Its calls of tools, in order.
-        undecorated: The tools that only another library traced.
+        undecorated: The tools that ran without `@st.tool`.
         wrappers: The tools of another library that call one with `@st.tool` and another name.
         agent: The agent's answer.
     """

@@ -313,11 +313,11 @@ def test_a_tool_of_another_library_stops_the_replay_until_it_is_decorated(tmp_pa
     tool = {"openinference.span.kind": "TOOL", "tool.name": "send_payment", "input.value": '{"to": "Sam"}'}
     store_spans([span("agent", root), span("send_payment", tool | {"output.value": "paid"}, id=2, parent=1)])
     base = st.evals.run({"agent_id": "shop"}, rules=["no_errors"])
-    with pytest.raises(st.SpantrialError, match="send_payment through another library"):
+    with pytest.raises(st.SpantrialError, match=r"send_payment without @st\.tool"):
         st.evals.replay(base, lambda message: real_calls.append("send_payment"), "v2")
     real_calls.clear()
     send_payment = st.tool(name="send_payment")(lambda to: real_calls.append("send_payment"))
-    with pytest.raises(st.SpantrialError, match="send_payment through another library"):  # not this agent's
+    with pytest.raises(st.SpantrialError, match=r"send_payment without @st\.tool"):  # not this agent's
         st.evals.replay(base, lambda message: real_calls.append("send_payment"), "v2")
     assert st.evals.replay(base, lambda message: send_payment("Sam"), "v2").diverged == real_calls == []
     assert outputs("replay") == ["paid"]
@@ -328,8 +328,53 @@ def test_a_tool_of_another_library_stops_the_replay_until_it_is_decorated(tmp_pa
     agent = importlib.import_module("pay_agent")
     for candidate in agent.by_attribute, agent.by_name, agent.by_late_import:
         assert st.evals.replay(base, candidate, "v3").diverged == []
-    with pytest.raises(st.SpantrialError, match="send_payment through another library"):
+    with pytest.raises(st.SpantrialError, match=r"send_payment without @st\.tool"):
         st.evals.replay(base, agent.by_its_own, "v3")
+
+
+def with_untraced_tool(tool, result="sent"):
+    """An agent's own loop, in which only the model calls show the tool."""
+
+    def agent(message):
+        call = {"id": "c1", "type": "function", "function": {"name": tool, "arguments": "{}"}}
+        messages = [{"role": "user", "content": message}, {"role": "assistant", "tool_calls": [call]}]
+        with st.span("ask", kind="llm", input=messages[:1]) as asking:
+            asking.set_attribute("gen_ai.output.messages", json.dumps(messages[1:]))
+        real_calls.append(tool)
+        messages.append({"role": "tool", "tool_call_id": "c1", "content": result})
+        with st.span("ask", kind="llm", input=messages if result else None) as asking:
+            if not result:  # as OpenInference records Haystack
+                for number, each in enumerate(messages):
+                    asking.set_attribute(f"llm.input_messages.{number}.message.role", each["role"])
+            return "Done"
+
+    return agent
+
+
+def test_a_recorded_tool_that_left_no_span_stops_the_replay_before_it_starts():
+    agent = with_untraced_tool("send_sms")
+    base = record(agent, rules=[{"equals": "Sent"}])
+    with pytest.raises(st.SpantrialError, match=r"calls send_sms without @st\.tool"):
+        st.evals.replay(base, agent, "v2")
+    with pytest.raises(st.SpantrialError, match=r"calls send_sms without @st\.tool"):
+        asyncio.run(st.EvaluationRunner(agent, ["no_errors"]).run(st.evals.to_tasks(base)))
+    assert real_calls == []
+    st.evals.replay(base, agent, "v2", allow=["send_sms"])
+    assert real_calls == ["send_sms"]
+
+
+@pytest.mark.parametrize("result", ["sent", None])
+def test_a_new_tool_that_leaves_no_span_runs_only_once(result):
+    base = record(lambda message: "Done", [f"text me {number}" for number in range(5)])
+    with pytest.raises(st.SpantrialError, match="ran send_sms for real"):
+        st.evals.replay(base, with_untraced_tool("send_sms", result), "v2")
+    assert real_calls == ["send_sms"]
+
+
+@pytest.mark.parametrize("result", ["Tool 'to_billing' not found", '{"assistant": "Billing"}'])
+def test_a_made_up_tool_or_a_hand_off_does_not_stop_a_replay(result):
+    agent = with_untraced_tool("to_billing", result)
+    assert st.evals.replay(record(agent), agent, "v2").comparison.coverage.both == 1
 
 
 @pytest.mark.parametrize("only_flips", [False, True])

@@ -165,7 +165,7 @@ def test_secrets_that_another_library_stored_stay_out_of_the_file(tmp_path):
     suite = st.evals.to_tasks({"agent_id": "shop"}, tmp_path / "t.yaml", rules=[st.rules.Sql("false")])
     assert "hunter2x" not in (tmp_path / "t.yaml").read_text()
     for agent, why in (
-        (print, "sign_on through another library"),
+        (print, "sign_on without @st.tool"),
         (st.HTTPAdapter("http://127.0.0.1:9"), "HTTP"),
     ):
         with pytest.raises(st.SpantrialError, match=why):

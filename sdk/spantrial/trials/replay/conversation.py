@@ -19,6 +19,7 @@ from spantrial.trials.replay.off_script import unanswered_request
 from spantrial.trials.replay.recording import Recording
 from spantrial.trials.replay.tools import Tools
 from spantrial.trials.replay.turn import Turn
+from spantrial.trials.replay.untraced import just_run_untraced
 from spantrial.trials.users import AS_RECORDED, User, most_turns, next_message
 from spantrial_collector.ingest import attributes as attr
 from spantrial_evalrules.invoker import UNTRACED, Called
@@ -63,11 +64,15 @@ class Conversation:
         turn = Turn(self._recording, number, self._tools, session_ids, inside)
         if recorded.user is not None:
             span.set_input(recorded.user)
+        root = span.root or span
+        root.collected = steps = [] if root.collected is None else root.collected
+        first = len(steps)
         replay_hook.turns.append(turn)
         try:
             called = await driver.call(span, turn.inside, work, self._candidate.is_async)
         finally:
             replay_hook.turns.remove(turn)
+        self._tools.stop_after(just_run_untraced(steps[first:]))
         if isinstance(called.error, replay_hook.Diverged):  # as from another process
             turn.spoil(str(called.error))
         span.set_attribute(attr.DIVERGED, turn.diverged)

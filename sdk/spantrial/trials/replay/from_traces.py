@@ -10,6 +10,7 @@ import orjson
 
 from spantrial.tracing.capture.values import CUT, dumps, parse_structure
 from spantrial.trials.recorded import NO_RESULT, RecordedCall, RecordedTurn
+from spantrial.trials.replay.untraced import run_untraced
 from spantrial_collector.evaluation.runs.conversations import batches_of, conversations_of, read_conversations
 from spantrial_collector.evaluation.runs.page_work import SpanLoader
 from spantrial_collector.evaluation.runs.pages import read_spans
@@ -85,7 +86,9 @@ def _turn(trace: Trace, stack_traces: dict[str, str], use_masked: bool) -> Recor
         session_id=trace.session_id if trace.session_id and dumps(trace.session_id)[1:-1] in given else None,
         agent_version=trace.agent_version if has_version else None,
         calls=calls,
-        undecorated=sorted({_name(span) for span in others if span.span_id not in around_ours}),
+        undecorated=sorted(
+            {_name(span) for span in others if span.span_id not in around_ours} | run_untraced(trace.spans)
+        ),
         wrappers=sorted(
             {_name(span) for span in others if span.span_id in around_ours} - {*map(_name, ours.values())}
         ),

@@ -11,6 +11,8 @@ from spantrial.trials.replay.reach import out_of_reach
 from spantrial.trials.replay.stubs import ToolRef, examples_in, stub_to_write, tool_name, tool_names
 from spantrial_evalrules.errors import InvalidInput, listing, nearest
 
+_ADVICE = "put @st.tool on the function that this agent calls, or name it in allow= (--allow)"
+
 
 class Tools:
     """`stubs` answer the calls that have no recording, and the tools in `allow` may run for real."""
@@ -51,9 +53,15 @@ class Tools:
         self._agent = agent
         if names := sorted(out_of_reach(agent, self._undecorated - self.allowed)):
             raise InvalidInput(
-                f"The recording calls {listing(names)} through another library, so playing it would run "
-                "that for real; put @st.tool on the function that this agent calls, "
-                "or name it in allow= (--allow)."
+                f"The recording calls {listing(names)} without @st.tool, so playing it would run that for "
+                f"real; {_ADVICE}."
+            )
+
+    def stop_after(self, untraced: set[str]) -> None:
+        """These tools left no span, so nothing kept them from running, or would in the next turn."""
+        if names := sorted(name for name in untraced - self.allowed if not self.is_answered_within(name)):
+            raise InvalidInput(
+                f"The agent ran {listing(names)} for real, so nothing more is played; {_ADVICE}."
             )
 
     def is_answered_within(self, name: str) -> bool:
