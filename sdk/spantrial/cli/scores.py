@@ -120,6 +120,10 @@ def _import(path: str, options: "ReadOptions", hash_key: str | None) -> bool:
         click.echo(one_line(f"  Names: {listing(found.table['name'].unique().to_pylist())}.", 500))
     if stored.unmatched:
         click.echo(f"  With no stored trace so far: {stored.unmatched:,}. They count once it arrives.")
+    if stored.unmatched == len(found.table) - stored.outdated > 1:
+        click.echo(
+            "  If their traces are stored, check the ids: a spreadsheet may have dropped leading zeros."
+        )
     for remark in _about_times(found.table["time"]):
         click.echo(f"  {remark}")
     if found.unread:

@@ -183,3 +183,9 @@ def test_importing_again_with_the_zone_corrects_the_times(load, zone, hours_ago,
     assert "1 updated" in load(sheet, "--timezone", zone)[1]
     assert "1 already stored" in load(sheet, "--timezone", zone)[1]
     assert scores("session_id, time") == [("7", given)]
+
+
+def test_ids_of_which_none_matches_get_a_hint(load):
+    store_traces(1, session="007")
+    assert "check the ids" in load("session_id,thumbs\n7,up\n8,down\n")[1]
+    assert "check the ids" not in load("session_id,thumbs\n007,up\n8,down\n")[1]
