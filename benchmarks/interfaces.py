@@ -130,6 +130,8 @@ def features(folder: Path) -> dict[str, Feature]:
     sessions = st.sql(f"select distinct session_id from traces limit {SCORES}")[0].to_pylist()
     (votes := folder / "votes.csv").write_text("session_id,by_file\n" + "".join(f"{s},1\n" for s in sessions))
     guards = ["cost<=+10%", "p95<=+15%"]
+    rule = "task_completion_rate"
+    failed = st.evals.verdicts("v2", passed=False, limit=1, rule=rule)  # a few long chats may all end well
     return {
         "Group-by": query(GROUP_BY, "/sql?" + urlencode({"q": GROUP_BY})),
         "One trace": query(f"from spans where trace_id = '{trace}'", f"/trace?id={trace}"),
@@ -156,8 +158,8 @@ def features(folder: Path) -> dict[str, Feature]:
             partial(st.evals.explain, "v2"), ["explain", "v2"], operation("explain", a="v2"), "/explain?id=v2"
         ),
         "Failures to tasks": Feature(
-            partial(st.evals.to_tasks, "v2", folder / "a.jsonl", rule="task_completion_rate"),
-            ["tasks", "v2", folder / "b.jsonl", "--rule", "task_completion_rate"],
+            partial(st.evals.to_tasks, "v2", folder / "a.jsonl", rule=rule) if failed else None,
+            ["tasks", "v2", folder / "b.jsonl", "--rule", rule] if failed else None,
             None,
             None,
         ),
