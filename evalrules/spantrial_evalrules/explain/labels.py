@@ -57,7 +57,8 @@ class Portrait:
         if len(text) <= QUOTED or not sentences:
             return text
         rows = self._requests.vocabulary.rows(pa.array([each[0] for each in sentences], pa.string()), {})
-        best = sentences[int(np.argmax(unit_vectors(rows, self._requests.idf) @ self._centre))]
+        centre = self._centre[: rows.shape[1]]  # without the columns that embeddings add
+        best = sentences[int(np.argmax(unit_vectors(rows, self._requests.idf) @ centre))]
         start = best.start() if best.end() > QUOTED and best is not sentences[0] else 0
         return "…" * bool(start) + text[start : best.end()] + text[best.end() :].partition("\n")[0]
 

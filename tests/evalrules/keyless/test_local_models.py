@@ -80,16 +80,18 @@ def test_a_missing_extra_or_model_is_explained(setup, message, tmp_path):
     assert message in result.stderr.splitlines()[-1]
 
 
-def test_embeddings_join_requests_that_share_a_meaning(models):
+@pytest.mark.parametrize("opening", ["", "Hello there. " * 6], ids=["short", "too long to quote"])
+def test_embeddings_join_requests_that_share_a_meaning(models, opening):
     pets = "dog puppy cat kitten hamster parrot rabbit terrier poodle spaniel beagle labrador"
     others = "invoice tax receipt payroll laptop printer router monitor passport visa flight hotel"
     chance = random.Random(1)
 
     def side(broken):
         topics = [chance.choice([pets, others, others, others]) for _ in range(300)]
+        texts = [" ".join(chance.sample(each.split(), 2)) for each in topics]
         return [
-            Chat(" ".join(chance.sample(each.split(), 2)), each != broken, kind=each, start=chance.random())
-            for each in topics
+            Chat(opening + text, each != broken, kind=each, start=chance.random())
+            for text, each in zip(texts, topics, strict=True)
         ]
 
     sides = side(None), side(pets)
